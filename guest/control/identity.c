@@ -1,0 +1,146 @@
+#include "guest/control/identity.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "guest/control/etc.h"
+#include "guest/control/importer.h"
+#include "guest/control/trust.h"
+#include "lib/sys/cleanup.h"
+#include "lib/sys/file.h"
+#include "lib/text/text.h"
+
+#define REHEARSAL_ROOT "/tmp/.berth-rehearsal"
+/* Marks the one line of /etc/hosts that is ours. */
+#define HOSTS_MARK " # set by Berth"
+
+struct identity {
+    pthread_mutex_t mutex;
+    struct arena arena;
+    const Berth__V1__Identity *present;
+    ProtobufCBinaryData packed_defaults;
+    const char *trust_bundle;
+};
+
+static const Berth__V1__Identity nobody = BERTH__V1__IDENTITY__INIT;
+
+int identity_new(struct identity **out, struct error *err)
+{
+    struct identity *identity = malloc(sizeof(*identity));
+    if (!identity)
+        return error_no_memory(err);
+    *identity = (struct identity){.mutex = PTHREAD_MUTEX_INITIALIZER, .present = &nobody};
+    *out = identity;
+    return 0;
+}
+
+static void write_line(const char *root, const char *path, const char *text)
+{
+    char line[256];
+    (void)text_format(line, sizeof(line), "%s\n", text);
+    etc_write(root, path, line);
+}
+
+static void write_hosts(const char *root, const char *hostname)
+{
+    AUTO(buffer_free) struct buffer before = {0};
+    AUTO(buffer_free) struct buffer after = {0};
+    char *rest = etc_read(root, "/etc/hosts", &before) ? before.data : NULL;
+    if (!rest || !strstr(rest, "localhost"))
+        buffer_append_text(&after, "127.0.0.1 localhost\n::1 localhost ip6-localhost\n");
+    while (rest && *rest) {
+        const char *line = strsep(&rest, "\n");
+        if (!strstr(line, HOSTS_MARK))
+            buffer_printf(&after, "%s\n", line);
+    }
+    buffer_printf(&after, "127.0.1.1 %s" HOSTS_MARK "\n", hostname);
+    if (!after.failed)
+        etc_write(root, "/etc/hosts", after.data);
+}
+
+static bool is_new(const char *wanted, const char *present)
+{
+    return *wanted && !text_equal(wanted, present);
+}
+
+static void write_names(const char *root, const Berth__V1__Identity *wanted,
+                        const Berth__V1__Identity *present)
+{
+    if (is_new(wanted->hostname, present->hostname)) {
+        write_line(root, "/etc/hostname", wanted->hostname);
+        write_hosts(root, wanted->hostname);
+    }
+    if (is_new(wanted->machine_id, present->machine_id))
+        write_line(root, "/etc/machine-id", wanted->machine_id);
+}
+
+static int remember(struct identity *identity, const Berth__V1__Identity *wanted, struct error *err)
+{
+    AUTO(arena_free) struct arena arena = {0};
+    const Berth__V1__Identity *copy = arena_clone(&arena, &wanted->base);
+    ProtobufCBinaryData defaults = {0};
+    if (wanted->defaults)
+        defaults = arena_pack(&arena, &wanted->defaults->base);
+    if (!copy || arena.failed)
+        return error_no_memory(err);
+
+    struct arena earlier = identity->arena;
+    identity->arena = arena;
+    arena = earlier;
+    identity->present = copy;
+    identity->packed_defaults = defaults;
+    return 0;
+}
+
+int identity_assume(struct identity *identity, const Berth__V1__Identity *wanted, struct error *err)
+{
+    LOCKED(&identity->mutex);
+    const Berth__V1__Identity *present = identity->present;
+    if (is_new(wanted->hostname, present->hostname) &&
+        sethostname(wanted->hostname, strlen(wanted->hostname)) < 0)
+        return error_errno(err, errno, "set the hostname");
+    write_names("", wanted, present);
+
+    const char *certificates = wanted->trusted_certificates;
+    bool retrusted = !text_equal(certificates, present->trusted_certificates);
+    if (retrusted) {
+        const char *bundle = trust_install("", certificates);
+        identity->trust_bundle = *certificates ? bundle : NULL;
+    }
+    return remember(identity, wanted, err) < 0 ? -1 : retrusted && *certificates;
+}
+
+void identity_rehearse(void)
+{
+    Berth__V1__Identity understudy = BERTH__V1__IDENTITY__INIT;
+    understudy.hostname = understudy.machine_id = "rehearsal";
+    /* The second round finds files in place, as a real one does. */
+    write_names(REHEARSAL_ROOT, &understudy, &nobody);
+    understudy.hostname = understudy.machine_id = "again";
+    write_names(REHEARSAL_ROOT, &understudy, &nobody);
+    const char *bundle = trust_install(REHEARSAL_ROOT, "no certificate\n");
+    (void)importer_script();
+    struct error ignored;
+    (void)file_remove_tree(REHEARSAL_ROOT, &ignored);
+
+    /* Brings the real files into the page cache. */
+    const char *paths[] = {"/etc/hostname", "/etc/hosts", "/etc/machine-id", TRUST_OWN_PATH,
+                           bundle};
+    for (size_t i = 0; i < COUNT_OF(paths); i++) {
+        AUTO(buffer_free) struct buffer text = {0};
+        (void)etc_read("", paths[i], &text);
+    }
+}
+
+int identity_defaults(struct identity *identity, struct arena *arena, struct defaults *out,
+                      struct error *err)
+{
+    LOCKED(&identity->mutex);
+    const Berth__V1__CommandDefaults *command =
+        arena_unpack(arena, &berth__v1__command_defaults__descriptor,
+                     identity->packed_defaults.data, identity->packed_defaults.len);
+    if (!command)
+        return error_no_memory(err);
+    *out = (struct defaults){.command = command, .trust_bundle = identity->trust_bundle};
+    return 0;
+}

@@ -1,0 +1,53 @@
+#include "guest/control/trust.h"
+
+#include <string.h>
+
+#include "guest/control/etc.h"
+#include "lib/sys/cleanup.h"
+#include "lib/text/text.h"
+
+/* Those of Debian and Alpine, Red Hat, and SUSE. */
+static const char *const bundles[] = {
+    "/etc/ssl/certs/ca-certificates.crt",
+    "/etc/pki/tls/certs/ca-bundle.crt",
+    "/etc/ssl/ca-bundle.pem",
+};
+
+static const char *find_bundle(void)
+{
+    for (size_t i = 0; i < COUNT_OF(bundles); i++) {
+        if (access(bundles[i], F_OK) == 0)
+            return bundles[i];
+    }
+    return bundles[0];
+}
+
+static void remove_from_bundle(const char *root, const char *bundle, const struct buffer *earlier)
+{
+    AUTO(buffer_free) struct buffer text = {0};
+    char *found = etc_read(root, bundle, &text) ? strstr(text.data, earlier->data) : NULL;
+    if (!found)
+        return;
+    memmove(found, found + earlier->size, strlen(found + earlier->size) + 1);
+    etc_write(root, bundle, text.data);
+}
+
+/* A new sandbox has no earlier certificates, so its bundle is added to without being read. */
+const char *trust_install(const char *root, const char *certificates)
+{
+    const char *bundle = find_bundle();
+    AUTO(buffer_free) struct buffer earlier = {0};
+    bool had_some = etc_read(root, TRUST_OWN_PATH, &earlier) && earlier.size > 0;
+    if (text_equal(had_some ? earlier.data : "", certificates))
+        return bundle;
+    if (had_some)
+        remove_from_bundle(root, bundle, &earlier);
+
+    /* The bundle may lack its last newline. */
+    AUTO(buffer_free) struct buffer addition = {0};
+    buffer_printf(&addition, "\n%s", certificates);
+    if (!addition.failed)
+        etc_append(root, bundle, addition.data);
+    etc_write(root, TRUST_OWN_PATH, certificates);
+    return bundle;
+}

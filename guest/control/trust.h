@@ -1,0 +1,8 @@
+#pragma once
+
+/* The certificates that Berth adds. update-ca-certificates keeps what is in this folder. */
+#define TRUST_OWN_PATH "/usr/local/share/ca-certificates/berth.crt"
+
+/* Puts the PEM `certificates` in the system's bundle, in place of any that were put there before.
+ * Returns the bundle's path, which is valid for good. `root` is as in etc.h. */
+const char *trust_install(const char *root, const char *certificates);
