@@ -1,0 +1,36 @@
+network_wire_dep = declare_dependency(
+  link_with: static_library('network-wire', 'wire.c', dependencies: [base_dep, validate_dep]),
+  dependencies: [protos_dep, validate_dep],
+)
+subdir('gateway')
+
+executable('berth-network',
+  'broker.c',
+  'injector.c',
+  'egress.c',
+  'guest_filter.c',
+  'guest_sockets.c',
+  'host_filter.c',
+  'links.c',
+  'main.c',
+  'namespace.c',
+  'netlink.c',
+  'networks.c',
+  'nft.c',
+  'settings.c',
+  'trust.c',
+  'warden.c',
+  dependencies: [
+    base_dep,
+    dependency('libcrypto'),
+    dependency('libmnl'),
+    dependency('libnftnl'),
+    keeper_dep,
+    network_wire_dep,
+    policy_dep,
+    record_dep,
+    rpc_dep,
+    service_dep,
+  ],
+  install: true,
+)

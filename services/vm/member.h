@@ -1,0 +1,24 @@
+#pragma once
+
+#include <stdbool.h>
+
+#include "lib/error/error.h"
+
+struct node;
+
+/* The node's side of membership.proto. */
+struct member;
+
+/* Reads the settings. Sets `*out` to NULL on a node that does not register, such as a single host.
+ */
+int member_new(struct member **out, struct error *err);
+
+/* Starts the heartbeats. The node must have its host, and its fence. */
+int member_start(struct member *member, struct node *node, struct error *err);
+
+/* Each accepts NULL. Stop it before freeing it. */
+void member_stop(struct member *member);
+void member_free(struct member *member);
+
+/* Answers --drain. */
+int member_leave(void *context, struct error *err);
