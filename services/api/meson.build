@@ -1,0 +1,20 @@
+api_sources = files(
+  'api.c', 'controllers.c', 'gauges.c', 'intercept.c', 'janitor.c', 'main.c', 'parallel.c', 'platform.c',
+  'worker.c',
+)
+foreach part : ['build', 'e2b', 'http', 'journal', 'node', 'port', 'sandbox', 'tenancy', 'vault', 'volume']
+  subdir(part)
+endforeach
+
+executable('berth-api',
+  api_sources,
+  custom_target(
+    input: files('migrations/0001_tenancy.sql', 'migrations/0002_sandboxes.sql', 'migrations/0003_volumes.sql', 'migrations/0004_builds.sql', 'migrations/0005_lifecycle.sql', 'migrations/0006_quotas.sql', 'migrations/0007_ports.sql', 'migrations/0008_nodes.sql', 'migrations/0009_e2b.sql', 'migrations/0010_membership.sql', 'migrations/0011_interrupted_runs.sql'),
+    output: 'api_migrations.c',
+    command: db_embed_migrations,
+  ),
+  dependencies: [
+    crypto_dep, db_dep, e2b_core_dep, envd_dep, http_front_dep, json_dep, lease_dep, policy_dep, port_answer_dep, protos_dep, rpc_dep, service_dep,
+  ],
+  install: true,
+)

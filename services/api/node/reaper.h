@@ -1,0 +1,18 @@
+#pragma once
+
+#include "lib/error/error.h"
+
+struct api;
+
+/* Removing doomed machines: their parts, and then their rows. Those of a silent node wait until it
+ * answers or is dead. */
+
+/* A worker's job. */
+int reaper_run(struct api *api, struct error *err);
+
+int reaper_clear_operation(const struct api *api, const char *operation_id, struct error *err);
+int reaper_clear_node(const struct api *api, const char *node_id, struct error *err);
+
+/* Makes sure that no doomed machine of the sandbox still runs, so that it can start elsewhere. An
+ * operation that lost sight of a node may have left one. */
+int reaper_stop_remains(const struct api *api, const char *sandbox_id, struct error *err);

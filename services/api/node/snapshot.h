@@ -1,0 +1,34 @@
+#pragma once
+
+#include <stdbool.h>
+
+#include "berth/v1/volume.pb-c.h"
+#include "lib/arena/arena.h"
+#include "lib/error/error.h"
+
+struct api;
+
+/* Reading stored snapshots. A sandbox's rests on a base, and a base on an image. */
+
+/* The owner of the base template's images and bases, which all projects share. */
+#define SNAPSHOT_SYSTEM "system"
+
+/* A snapshot and those that it rests on. */
+struct snapshot_chain {
+    Berth__V1__StoredSnapshot **links; /* with their keys; the image first, the snapshot last */
+    size_t count;
+    /* Of the last. */
+    const char *family_id;
+    bool shared; /* an image or a base */
+    char *path;  /* on the node */
+};
+
+/* Makes sure that the snapshot is on the node. Wipe `arena` afterwards, as it holds keys. */
+int snapshot_fetch(const struct api *api, const char *node_id, const char *id, struct arena *arena,
+                   struct snapshot_chain *out, struct error *err);
+
+int snapshot_key(const struct api *api, const char *project_id, struct arena *arena,
+                 ProtobufCBinaryData *out, struct error *err);
+
+/* Removes it from the node only. */
+int snapshot_evict(const struct api *api, const char *node_id, const char *id, struct error *err);

@@ -1,0 +1,5 @@
+#pragma once
+
+#include "lib/rpc/server.h"
+
+extern const struct rpc_service named_volume_service;
