@@ -1,0 +1,35 @@
+#include "cli/process/command.h"
+
+#include <string.h>
+
+#include "lib/text/quantity.h"
+
+const struct flag command_flags[] = {
+    {"tty", NULL, "run it on a terminal", .letter = 't'},
+    {"interactive", NULL, "no effect: standard input is always passed on", .letter = 'i'},
+    {"cwd", "DIR", "its working directory", .field = "cwd", .letter = 'w'},
+    {"user", "USER[:GROUP]", "who runs it (default: root)", .field = "user", .letter = 'u'},
+    {"timeout", "DURATION", "kill it after this long, such as 30s", .field = NULL},
+    {0},
+};
+
+int command_from_invocation(struct invocation *call, Berth__V1__Command *command, struct error *err)
+{
+    if (invocation_fill(call, command_flags, &command->base, err) < 0)
+        return -1;
+    /* Not through the flag's field, where a bare number would be milliseconds. */
+    const char *timeout = invocation_flag(call, "timeout");
+    if (timeout && quantity_parse_ms(timeout, &command->timeout_ms, err) < 0)
+        return error_wrap(err, "--timeout");
+
+    command->argv = arena_alloc(&call->arena, call->command_count, sizeof(*command->argv));
+    if (invocation_flag(call, "tty"))
+        command->terminal = arena_message(&call->arena, &berth__v1__terminal_size__descriptor);
+    if (call->arena.failed)
+        return error_no_memory(err);
+    command->n_argv = call->command_count;
+    for (size_t i = 0; i < call->command_count; i++)
+        command->argv[i] =
+            (ProtobufCBinaryData){strlen(call->command[i]), (uint8_t *)call->command[i]};
+    return 0;
+}
