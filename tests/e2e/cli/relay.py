@@ -1,0 +1,56 @@
+"""A TCP relay on loopback between the CLI and the API, which can speak TLS and cut connections."""
+
+import contextlib
+import select
+import socket
+import threading
+from urllib.parse import urlsplit
+
+
+class Relay:
+    """With `cut_after`, a connection is cut at the first reply after that many bytes."""
+
+    def __init__(self, api_url, *, tls=None, cut_after=None):
+        self.api = urlsplit(api_url)
+        self.tls, self.cut_after = tls, cut_after
+        self.cuts = 0
+        self.listener = socket.create_server(("127.0.0.1", 0))
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.listener.getsockname()[1]}"
+
+    def __enter__(self):
+        threading.Thread(target=self._accept, daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.listener.shutdown(socket.SHUT_RDWR)
+        self.listener.close()
+
+    def _accept(self):
+        with contextlib.suppress(OSError):
+            while True:
+                client, _ = self.listener.accept()
+                threading.Thread(target=self._serve, args=[client], daemon=True).start()
+
+    def _serve(self, client):
+        with contextlib.suppress(OSError), contextlib.ExitStack() as sockets:
+            sockets.enter_context(client)
+            if self.tls:
+                client = sockets.enter_context(self.tls.wrap_socket(client, server_side=True))
+            api = sockets.enter_context(
+                socket.create_connection((self.api.hostname, self.api.port))
+            )
+            self._pass(client, api)
+
+    def _pass(self, client, api):
+        passed = 0
+        while True:
+            source = select.select([client, api], [], [])[0][0]
+            data = source.recv(1 << 16)
+            if not data:
+                return
+            passed += len(data)
+            # Only a reply is dropped, so the API has acted and the CLI cannot know it.
+            if self.cut_after and passed > self.cut_after and source is api:
+                self.cuts += 1
+                return
+            (api if source is client else client).sendall(data)

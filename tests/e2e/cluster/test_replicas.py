@@ -1,0 +1,102 @@
+"""Two of api, template and credential behind one balancer."""
+
+import contextlib
+import io
+import secrets
+import signal
+import tarfile
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from http.client import HTTPException
+
+import pytest
+
+from support import wait_until
+
+pytestmark = pytest.mark.timeout(1200)
+
+
+def with_retries(cluster, method, path, body=None):
+    """As a client should: with one key, again after a broken connection or a 503."""
+    headers = {"Idempotency-Key": secrets.token_hex(8)}
+
+    def attempt():
+        with contextlib.suppress(OSError, HTTPException):
+            answer = cluster.http.request(method, path, body, headers=headers, expect=None)
+            assert answer.status < 300 or answer.status == 503, answer.body
+            return answer.status < 300 and answer
+        return None
+
+    return wait_until(attempt, f"{method} {path}").json
+
+
+def restart(host, service):
+    pid = host.kill(service, signal.SIGTERM, wait=False)
+    wait_until(lambda: host.pid(service) != pid and host.services()[service]["healthy"], service)
+
+
+def test_a_rolling_restart_fails_no_retried_call_and_kills_no_sandbox(cluster, sandboxes):
+    bystander = sandboxes.create()
+    done = threading.Event()
+
+    def work():
+        while not done.is_set():
+            path = f"/v1/sandboxes/{with_retries(cluster, 'POST', '/v1/sandboxes', {})['id']}"
+            count = {"shell": "echo >>/runs; wc -l </runs"}
+            assert with_retries(cluster, "POST", f"{path}/commands", count)["stdout"] == "1\n"
+            with_retries(cluster, "DELETE", path)
+
+    script = "until [ -e /stop ]; do echo $((++n)); sleep 0.5; done"
+    with (
+        cluster.spawn("exec", bystander, "--", "bash", "-c", script) as command,
+        ThreadPoolExecutor(1) as pool,
+    ):
+        try:
+            assert command.stdout.readline() == b"1\n"
+            working = pool.submit(work)
+            for service in ("api", "template", "credential"):
+                for host in cluster.controls:
+                    restart(host, service)
+        finally:
+            done.set()
+            bystander.sh("touch /stop")
+        working.result()
+        rest = command.communicate()[0].split()
+    assert command.returncode == 0
+    assert rest == [b"%d" % number for number in range(2, len(rest) + 2)]
+    assert [one["id"] for one in cluster.berth("ls", "--json").json] == [bystander.id]
+
+
+def test_a_template_that_one_node_built_runs_on_the_other(cluster, sandboxes):
+    first, second = (host.http for host in cluster.controls)
+    original = sandboxes.create()
+    original.sh("echo built >/made")
+    build = first.post("/v1/builds", {"name": "saved", "sandbox_id": original.id}).json["id"]
+    with second.events(f"/v1/builds/{build}/events") as events:
+        log = "".join(event.data for event in events)
+    assert "Storing the sandbox's disk" in log
+    assert second.get(f"/v1/builds/{build}").json["state"] == "succeeded"
+    original.delete()
+
+    for name in cluster.nodes:
+        cluster.berth("node", "drain", name)
+        try:
+            sandbox = sandboxes.create("--template", "saved")
+            assert sandbox.show()["node_id"] == cluster.other(name)
+            assert sandbox.sh("cat /made") == "built"
+            sandbox.delete()
+        finally:
+            cluster.berth("node", "undrain", name)
+    cluster.berth("template", "rm", "saved")
+
+
+def test_an_upload_reaches_a_build_that_another_replica_runs(cluster, sandboxes):
+    first, second = (host.http for host in cluster.controls)
+    context = io.BytesIO()
+    tarfile.open(fileobj=context, mode="w").close()
+    recipe = {"name": "uploaded", "dockerfile": "FROM scratch\n", "upload": True}
+    build = f"/v1/builds/{first.post('/v1/builds', recipe).json['id']}"
+    second.put(f"{build}/upload", data=context.getvalue())
+    assert not first.get(build).json["awaits_upload"]
+    second.post(f"{build}:cancel")
+    wait_until(lambda: first.get(build).json["state"] != "running", "the build to end")

@@ -1,0 +1,68 @@
+"""Saved sandboxes, and a template's name, pool and owner."""
+
+import pytest
+
+from support import wait_until
+from templates.builds import count_pooled
+
+
+def count(stack, sql):
+    return int(stack.psql(f"SELECT count(*) FROM {sql}")[0][0])
+
+
+def test_a_saved_sandbox_is_a_template_until_it_is_removed(stack, sandboxes):
+    source = sandboxes.create("--env", "A=1")
+    source.sh("echo saved > /note")
+    version = stack.berth("template", "save", "saved", source, "--pool", 1, timeout=900).out
+    source.sh("echo later > /note")
+    stack.berth("suspend", source)
+    assert source.sh("cat /note") == "later"
+    source.delete()
+
+    own = f"berth_api.snapshots s WHERE version_id = '{version}'"
+    wait_until(lambda: count_pooled(stack, version) == 1, "the template's pool")
+    copy = sandboxes.create("--template", "saved")
+    assert copy.show()["reason"] == "taken from the warm pool"
+    assert copy.sh("echo $A $(cat /note) $(cat /etc/hostname)") == f"1 saved {copy}"
+    stack.berth("template", "set", "saved", "--pool", 0)
+    wait_until(lambda: count_pooled(stack, version) == 0, "the pool to empty")
+
+    stack.http.post("/v1/projects", {"name": "outsider"})
+    outsider = stack.http.with_key(stack.http.post("/v1/keys", {"project": "outsider"}).json["key"])
+    assert [each["name"] for each in outsider.get("/v1/templates").json["templates"]] == ["base"]
+    outsider.delete("/v1/templates/saved", expect=404)
+    outsider.get(f"/v1/builds/{version}", expect=404)
+    outsider.post("/v1/sandboxes", {"template": "saved"}, expect=404)
+    outsider.post("/v1/builds", {"name": "stolen", "sandbox_id": copy.id}, expect=404)
+    stack.http.delete("/v1/projects/outsider")
+
+    assert copy.id in stack.http.delete("/v1/templates/saved", expect=409).error["message"]
+    copy.delete()
+    stack.berth("template", "rm", "saved")
+    wait_until(lambda: count(stack, own) == 0, "the template's snapshots to go")
+
+
+@pytest.mark.parametrize(
+    ("recipe", "named"),
+    [
+        ({"name": "base", "image": "a"}, "cannot be changed"),
+        ({"name": "../x", "image": "a"}, "cannot name"),
+        ({"name": "a"}, "needs one of"),
+        ({"name": "a", "image": "a", "dockerfile": "FROM a"}, "needs one of"),
+        ({"name": "a", "dockerfile": "F\0R\0O\0M\0"}, "UTF-16"),
+        ({"name": "a", "image": "a b"}, "reference"),
+        ({"name": "a", "image": "a", "pool_size": 33}, "pool_size"),
+        ({"name": "a", "image": "a", "cpus": 33}, "cpus"),
+        ({"name": "a", "image": "a", "secrets": ["absent"]}, "absent"),
+    ],
+)
+def test_a_bad_recipe_is_refused_at_once(stack, recipe, named):
+    assert named in stack.http.post("/v1/builds", recipe, expect=400).error["message"]
+
+
+def test_the_start_command_is_already_up_in_a_new_sandbox(stack, sandboxes, sandbox):
+    start = "sleep 1; echo $$ > /run/server; exec sleep 100000"
+    flags = ["--start", start, "--ready", "test -s /run/server"]
+    stack.berth("template", "save", "warm", sandbox, *flags, timeout=900)
+    copy = sandboxes.create("--template", "warm")
+    assert copy.sh("cat /proc/$(cat /run/server)/comm") == "sleep"
