@@ -1,0 +1,118 @@
+"""The egress gateway beside nginx and pgbench, from a client in a sandbox's place."""
+
+import contextlib
+import re
+import statistics
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import h2load
+import nginx
+import pgbench
+from egress.guest import BEARER
+from egress.stand_in import StandIn
+from egress.world import NODE, WEB, World
+from figure import MIB, Effort, Figure, alternate
+from support import Result, Stack
+
+NAME, ORIGIN_PORT, PROXY_PORT = "a.test", 9443, 9444
+RULE = f"https://{NAME}:{ORIGIN_PORT}"
+CONNECTIONS = 32
+BULK_MIB = 512
+REQUESTS = 30_000
+IDLE_LIMIT_MIB = 3
+
+
+@dataclass
+class Way:
+    """To the origin, through one of the two proxies."""
+
+    run: Callable[..., Result]
+    address: str
+    port: int
+    pid: int
+
+    def cpu_seconds(self) -> float:
+        return int(Path(f"/proc/{self.pid}/schedstat").read_text().split()[0]) / 1e9
+
+    def fetch(self, path: str, count: int, connections: int) -> float:
+        """Requests a second, by HTTP/1.1 over TLS."""
+        load = ["-n", count, "-c", connections, f"--connect-to={self.address}"]
+        report = self.run("h2load", "--h1", *load, f"https://{NAME}:{self.port}{path}").out
+        return h2load.requests_a_second(report, count)
+
+
+def compare(
+    name: str, unit: str, rounds: int, ways: tuple[Way, Way], trial: Callable[[Way], float]
+) -> Iterator[Figure]:
+    """The speed, and the CPU time for the same work, which a busy machine disturbs less."""
+    before = [way.cpu_seconds() for way in ways]
+    ours, theirs = map(statistics.median, alternate(rounds, *(partial(trial, way) for way in ways)))
+    yield Figure(name, unit, ours, theirs, "nginx", 1, at_least=True)
+    spent = [way.cpu_seconds() - start for way, start in zip(ways, before, strict=True)]
+    ours, theirs = (seconds * 1000 / (rounds + 1) for seconds in spent)
+    yield Figure(f"{name}, CPU time of a round", "ms", ours, theirs, "nginx", None)
+
+
+def injection(stack: Stack, client: StandIn, way: Way, rounds: int) -> Figure:
+    stack.berth("secret", "set", "token", "--host", f"{NAME}:{ORIGIN_PORT}", *BEARER, input="value")
+    client.allow(RULE, secrets=["token"])
+    before = stack.http.get("/v1/audit:verify").json["records"]
+    inject = partial(way.fetch, "/guarded", REQUESTS, CONNECTIONS)
+    ours, theirs = map(
+        statistics.median,
+        alternate(rounds, inject, partial(pgbench.commits_a_second, stack, CONNECTIONS)),
+    )
+    recorded = stack.http.get("/v1/audit:verify").json["records"] - before
+    assert recorded == REQUESTS * (rounds + 1), recorded
+    name = "gateway requests with a secret and its audit record"
+    return Figure(name, "/s", ours, theirs, "pgbench's commits", 1, at_least=True)
+
+
+def idle_memory(stack: Stack, client: StandIn, folder: Path) -> Figure:
+    """After the load, and beside a second gateway, so that their code is shared as on a node."""
+    with StandIn(stack, folder) as neighbour:
+        neighbour.allow(RULE).curl(f"{RULE}/small")
+        time.sleep(3)
+        rollup = Path(f"/proc/{client.gateway_pid}/smaps_rollup").read_text()
+    private = sum(int(size) for size in re.findall(r"Private_\w+:\s+(\d+) kB", rollup)) / 1024
+    name = "private memory of an idle gateway"
+    return Figure(name, "MiB", private, IDLE_LIMIT_MIB, "the limit", 1)
+
+
+def start_nginx(held: contextlib.ExitStack, world: World, folder: Path) -> Way:
+    """Starts the origin and the baseline. Either way, a request crosses two veth pairs."""
+    with (folder / "bulk").open("wb") as bulk:
+        bulk.truncate(BULK_MIB * MIB)
+    identity = world.authority.issue("bench", [NAME])
+    origin = nginx.running(world.internet, ORIGIN_PORT, identity, nginx.ORIGIN, folder=folder)
+    held.enter_context(origin)
+    values = {"origin": f"{WEB}:{ORIGIN_PORT}", "authority": world.authority.certificate}
+    proxy = nginx.running(world.node, PROXY_PORT, identity, nginx.PROXY, name=NAME, **values)
+    return Way(world.internet.run, NODE, PROXY_PORT, held.enter_context(proxy))
+
+
+def measure(effort: Effort) -> Iterator[Figure]:
+    rounds = effort.rounds(7)
+    with contextlib.ExitStack() as held:
+        folder = Path(held.enter_context(tempfile.TemporaryDirectory(prefix="berth-bench-")))
+        world = held.enter_context(World(folder))
+        stack = held.enter_context(Stack(world.settings | {"BERTH_WARM_POOL": 0}, netns=world.node))
+        client = held.enter_context(StandIn(stack, folder)).allow(RULE)
+        gateway = Way(client.run, WEB, ORIGIN_PORT, client.gateway_pid)
+        ways = gateway, start_nginx(held, world, folder)
+
+        def bulk(way: Way) -> float:
+            return way.fetch("/bulk", 1, 1) * BULK_MIB
+
+        def small(way: Way) -> float:
+            return way.fetch("/small", REQUESTS, CONNECTIONS)
+
+        yield from compare("gateway throughput", "MiB/s", rounds, ways, bulk)
+        yield from compare("gateway keep-alive requests", "/s", rounds, ways, small)
+        yield injection(stack, client, gateway, rounds)
+        yield idle_memory(stack, client, folder)

@@ -1,0 +1,115 @@
+"""One api with 200 stand-in nodes: creates beside pgbench, and among many suspended sandboxes."""
+
+import contextlib
+import statistics
+import tempfile
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import h2load
+import pgbench
+import stand_in_nodes
+from figure import Effort, Figure, alternate
+from gateway import CONNECTIONS
+from support import Namespace, Stack, wait_until
+from support.authority import Authority
+
+NODES = 200
+FEW, MANY = 10_000, 100_000
+LISTINGS = {
+    "list a page": "/v1/sandboxes",
+    "list by a rare state": "/v1/sandboxes?state=paused",
+    "list by a rare label": "/v1/sandboxes?label=number%3D7",
+}
+
+# What suspending would have left of each: its row, snapshot, label and events. Triggers are off,
+# so that the api is not woken for every one.
+ADD_SUSPENDED = """
+SET search_path = berth_api; SET session_replication_role = replica;
+CREATE TEMP TABLE fresh AS
+    SELECT n, md5(n::text) AS id, ARRAY['number=' || n] AS labels
+    FROM generate_series({first}, {last}) n;
+INSERT INTO snapshots (id, project_id, foundation_id, family_id, prefix, digest, operation_id,
+                       has_memory, cpus, memory_bytes, disk_bytes)
+    SELECT 'berth' || f.id, p.id, base_id, f.id, f.id, f.id, f.id, true, 1, 1, 1
+    FROM fresh f, pools, projects p;
+INSERT INTO sandboxes (id, project_id, state, reason, spec, labels, defaults, policy, snapshot_id,
+                       idle_seconds, checkpoint_seconds, keep_checkpoints)
+    SELECT f.id, project_id, 'suspended', 'on request', spec, f.labels, defaults, policy,
+           'berth' || f.id, idle_seconds, 0, 3
+    FROM fresh f, (SELECT * FROM sandboxes ORDER BY seq LIMIT 1) AS model;
+INSERT INTO labels SELECT project_id, hashtextextended(f.labels[1], 0), seq
+    FROM fresh f JOIN sandboxes USING (id);
+INSERT INTO events (sandbox_id, state, reason)
+    SELECT id, state, '' FROM fresh, unnest('{{creating,running,suspended}}'::text[]) state;
+"""
+
+
+def rate(stack: Stack, path: str, count: int, connections: int, *flags: object) -> float:
+    """Requests a second."""
+    headers = ["-H", f"Authorization: Bearer {stack.key}", "-H", "Content-Type: application/json"]
+    load = ["-n", count, "-c", connections, *headers, *flags]
+    report = stack.run("h2load", "--h1", *load, stack.url + path, timeout=600).out
+    return h2load.requests_a_second(report, count)
+
+
+def times_among(
+    stack: Stack, first: int, last: int, body: Path, effort: Effort
+) -> dict[str, float]:
+    """Milliseconds for a call, one at a time, with that many sandboxes suspended."""
+    stack.psql(ADD_SUSPENDED.format(first=first, last=last))
+    stack.psql("VACUUM ANALYZE")
+    stack.psql("CHECKPOINT")
+    trials = {name: partial(rate, stack, path, 100, 1) for name, path in LISTINGS.items()}
+    trials["create"] = partial(rate, stack, "/v1/sandboxes", 50, 1, "-d", body)
+    rates = alternate(effort.rounds(7), *trials.values())
+    return {name: 1000 / statistics.median(one) for name, one in zip(trials, rates, strict=True)}
+
+
+@contextlib.contextmanager
+def cluster(folder: Path) -> Iterator[Stack]:
+    """In a namespace, which the calling thread is inside meanwhile."""
+    authority = Authority(folder)
+    settings = {
+        "BERTH_ROLE": "control",
+        "BERTH_CONTROL_ADDRESS": "127.0.0.1",
+        "BERTH_TLS_DIR": authority.issue_host("unused"),
+        "BERTH_WARM_POOL": 0,
+    }
+    with (
+        Namespace() as netns,
+        netns.entered(),
+        Stack(settings) as stack,
+        stand_in_nodes.joined(stack, authority, NODES),
+    ):
+        stack.http.post("/v1/sandboxes", {})
+        stack.psql("UPDATE berth_api.nodes SET inspect_at = now()")
+        holders = "SELECT count(*) FROM berth_api.cached_snapshots, berth_api.pools"
+        holders += " WHERE snapshot_id = base_id"
+        wait_until(lambda: stack.psql(holders) == [[str(NODES)]], "every node to have the base")
+        yield stack
+
+
+def measure(effort: Effort) -> Iterator[Figure]:
+    with tempfile.TemporaryDirectory() as scratch, cluster(folder := Path(scratch)) as stack:
+        body = folder / "create.json"
+        body.write_text("{}")
+
+        count = 400 if effort.quick else 1200
+        burst = partial(rate, stack, "/v1/sandboxes", count, CONNECTIONS, "-d", body)
+        burst()
+
+        few = times_among(stack, 1, FEW, body, effort)
+        many = times_among(stack, FEW + 1, MANY, body, effort)
+        for name, time in many.items():
+            yield Figure(f"{name}, 100,000 suspended", "ms", time, few[name], "with 10,000", 1.5)
+
+        rates = alternate(
+            1 if effort.quick else 3, burst, partial(pgbench.commits_a_second, stack, CONNECTIONS)
+        )
+        ours, theirs = map(statistics.median, rates)
+        ((used,),) = stack.psql("SELECT count(DISTINCT node_id) FROM berth_api.machines")
+        assert int(used) > 0.9 * NODES
+        name = f"creates by one api across {NODES} nodes"
+        yield Figure(name, "/s", ours, theirs, "pgbench's commits", 0.2, at_least=True)
