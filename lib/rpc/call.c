@@ -48,11 +48,9 @@ void arrival_free(struct arrival *arrival)
     grpc_metadata_array_destroy(&arrival->metadata);
 }
 
-/* A call that closes before its handler has returned can only have been cut short. */
-static void on_closed(void *owner, bool ok)
+void call_cancel(struct rpc_call *call)
 {
-    struct rpc_call *call = owner;
-    pthread_mutex_lock(&cancel_lock);
+    LOCKED(&cancel_lock);
     call->cancelled = true;
     if (call->cancel_fd >= 0)
         (void)eventfd_write(call->cancel_fd, 1);
@@ -60,7 +58,14 @@ static void on_closed(void *owner, bool ok)
         at->adopted = false;
         outgoing_cancel(at);
     }
-    pthread_mutex_unlock(&cancel_lock);
+    LIST_INIT(&call->children);
+}
+
+/* A call that closes before its handler has returned can only have been cut short. */
+static void on_closed(void *owner, bool ok)
+{
+    struct rpc_call *call = owner;
+    call_cancel(call);
     batch_finish(&call->closing, ok);
 }
 
@@ -91,9 +96,9 @@ int call_cancellation(const struct rpc_call *call, struct error *err)
 static int receive_into(struct rpc_call *call, struct arena *arena, void *out_message,
                         struct error *err)
 {
-    grpc_byte_buffer *incoming = NULL;
+    grpc_byte_buffer *incoming = TAKE(call->packed_request);
     const grpc_op op = {.op = GRPC_OP_RECV_MESSAGE, .data.recv_message = {&incoming}};
-    bool ok = batch_run(call->arrival.core, &op, 1);
+    bool ok = incoming || batch_run(call->arrival.core, &op, 1);
     if (incoming) {
         if (core_unpack_request(&incoming, call->descriptor->input, arena, out_message, err) < 0)
             return -1;
@@ -170,6 +175,8 @@ int rpc_call_proceed(struct rpc_call *call, struct error *err)
 
 int call_dispatch(struct rpc_call *call, struct error *err)
 {
+    if (call->packed_request && !call->method->unary)
+        return error_set(err, ERROR_INTERNAL, "%s is not a unary call", call->method->name);
     if (!call->method->stream) {
         int received = receive_into(call, &call->arena, &call->request, err);
         if (received <= 0)
@@ -211,8 +218,12 @@ void call_finish(struct rpc_call *call, const struct error *failure)
 {
     call_send_status(call, failure);
     batch_wait(&call->closing);
-
     arrival_free(&call->arrival);
+    call_release(call);
+}
+
+void call_release(struct rpc_call *call)
+{
     core_metadata_free(call->trailers, call->trailer_count);
     arena_wipe(&call->arena);
     arena_free(&call->message);

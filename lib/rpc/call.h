@@ -37,7 +37,8 @@ void outgoing_release(struct outgoing_call *outgoing);
 struct rpc_call {
     struct rpc_server *server;
     void *context;
-    struct arrival arrival;
+    struct arrival arrival;           /* with no core in a direct call */
+    grpc_byte_buffer *packed_request; /* of a direct call, until it is read */
     int64_t began_us;
     int64_t deadline_ms;
     struct rpc_identity peer; /* with no role on a Unix socket */
@@ -74,6 +75,12 @@ void call_send_status(struct rpc_call *call, const struct error *failure);
 
 /* Does that, waits until the call is over, and frees what it holds. */
 void call_finish(struct rpc_call *call, const struct error *failure);
+
+/* Frees what its handler gave it. */
+void call_release(struct rpc_call *call);
+
+/* Tells its handler and its children that it is over. */
+void call_cancel(struct rpc_call *call);
 
 /* Fills `err` with why a call was cut short, and returns -1. */
 int call_cancellation(const struct rpc_call *call, struct error *err);

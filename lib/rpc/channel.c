@@ -157,6 +157,11 @@ const char *channel_name(const struct rpc_channel *channel)
     return channel->name;
 }
 
+const char *channel_target(const struct rpc_channel *channel)
+{
+    return channel->target;
+}
+
 /* With the lock held, which is let go meanwhile. */
 static void wait_for_change(struct rpc_channel *channel, grpc_connectivity_state state)
 {

@@ -8,6 +8,8 @@
 /* What errors call the server, as in "the vm service". */
 const char *channel_name(const struct rpc_channel *channel);
 
+const char *channel_target(const struct rpc_channel *channel);
+
 /* When a call must be connected, and when it must be over. */
 struct channel_deadlines {
     int64_t connect_ms;

@@ -5,12 +5,11 @@
 
 #include "lib/rpc/call.h"
 #include "lib/rpc/channel.h"
+#include "lib/rpc/direct.h"
 #include "lib/sys/cleanup.h"
 #include "lib/sys/clock.h"
 #include "lib/text/text.h"
 #include "lib/trace/trace.h"
-
-#define METADATA_MAX 16
 
 /* A unary call is one of these too, on the stack and with all of its operations in one batch. */
 struct rpc_stream {
@@ -20,7 +19,7 @@ struct rpc_stream {
     struct outgoing_call outgoing;
     int64_t deadline_ms;
 
-    grpc_metadata metadata[METADATA_MAX];
+    grpc_metadata metadata[CORE_METADATA_MAX];
     size_t metadata_count;
     struct batch opening;
     struct batch closing;
@@ -43,12 +42,7 @@ static const struct rpc_options default_options;
 static int add_metadata(struct rpc_stream *stream, const char *key, const char *value,
                         struct error *err)
 {
-    if (stream->metadata_count == METADATA_MAX)
-        return error_set(err, ERROR_INVALID, "more than %d entries of metadata", METADATA_MAX);
-    if (core_metadata_make(key, value, &stream->metadata[stream->metadata_count], err) < 0)
-        return -1;
-    stream->metadata_count++;
-    return 0;
+    return core_metadata_add(stream->metadata, &stream->metadata_count, key, value, err);
 }
 
 static int64_t deadline_after(int64_t duration_ms)
@@ -165,20 +159,6 @@ static int check_status(const struct rpc_stream *stream, struct error *err)
     }
 }
 
-static int copy_trailers(const grpc_metadata_array *trailers, struct arena *arena,
-                         const struct rpc_metadata **out, struct error *err)
-{
-    struct rpc_metadata *copies = arena_alloc(arena, trailers->count + 1, sizeof(*copies));
-    for (size_t i = 0; copies && i < trailers->count; i++) {
-        copies[i].key = core_text(arena, trailers->metadata[i].key);
-        copies[i].value = core_text(arena, trailers->metadata[i].value);
-    }
-    if (arena->failed)
-        return error_no_memory(err);
-    *out = copies;
-    return 0;
-}
-
 int rpc_unary(struct rpc_stub stub, const char *method, const ProtobufCMessage *request,
               const struct rpc_options *options, struct arena *arena, void *out_reply,
               struct error *err)
@@ -188,6 +168,10 @@ int rpc_unary(struct rpc_stub stub, const char *method, const ProtobufCMessage *
         options = &default_options;
     if (options->out_trailers)
         *options->out_trailers = no_trailers;
+    int served =
+        options->direct ? direct_unary(stub, method, request, options, arena, out_reply, err) : 0;
+    if (served != 0)
+        return served < 0 ? -1 : 0;
 
     AUTO(release) struct rpc_stream call = {0};
     if (prepare(&call, stub, method, options, RPC_DEFAULT_TIMEOUT_MS, err) < 0)
@@ -209,7 +193,8 @@ int rpc_unary(struct rpc_stub stub, const char *method, const ProtobufCMessage *
     grpc_byte_buffer_destroy(packed);
 
     if (options->out_trailers && arena &&
-        copy_trailers(&call.trailers, arena, options->out_trailers, err) < 0)
+        core_metadata_copy(call.trailers.metadata, call.trailers.count, arena,
+                           options->out_trailers, err) < 0)
         return -1;
     if (check_status(&call, err) < 0)
         return -1;

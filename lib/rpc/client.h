@@ -56,6 +56,9 @@ struct rpc_options {
     const struct rpc_metadata *metadata;
     /* For a unary call: receives the trailing metadata, in its arena and ending with {0}. */
     const struct rpc_metadata **out_trailers;
+    /* For a unary call with no time limit and no parent: if this process is the server, the handler
+     * runs on this thread, which saves the socket and four wake-ups. */
+    bool direct;
 };
 
 /* Makes a unary call. `out_reply` is the address of a pointer to the method's output type, which

@@ -1,5 +1,6 @@
 #include "lib/rpc/core.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <grpc/byte_buffer.h>
 #include <grpc/byte_buffer_reader.h>
@@ -69,10 +70,21 @@ static void log_for_grpc(gpr_log_func_args *entry)
     }
 }
 
+/* Debian builds Abseil with a search for cycles at every lock that gRPC takes, which is a debugging
+ * aid and a tenth of a call's cost. C has no header for the switch, whose first value is "off". */
+static void stop_deadlock_detection(void)
+{
+    void (*set_mode)(int) = (void (*)(int))dlsym(
+        RTLD_DEFAULT, "_ZN4absl7debian329SetMutexDeadlockDetectionModeENS0_15OnDeadlockCycleE");
+    if (set_mode)
+        set_mode(0);
+}
+
 int core_start(struct error *err)
 {
     LOCKED(&start_lock);
     if (!queue) {
+        stop_deadlock_detection();
         gpr_set_log_function(log_for_grpc);
         grpc_init();
         queue = grpc_completion_queue_create_for_next(NULL);
@@ -308,6 +320,31 @@ int core_metadata_make(const char *key, const char *value, grpc_metadata *out, s
         return error_set(err, ERROR_INVALID, "%s must be printable ASCII", key);
     *out = (grpc_metadata){.key = grpc_slice_from_copied_string(key),
                            .value = grpc_slice_from_copied_string(value)};
+    return 0;
+}
+
+int core_metadata_add(grpc_metadata entries[CORE_METADATA_MAX], size_t *count, const char *key,
+                      const char *value, struct error *err)
+{
+    if (*count == CORE_METADATA_MAX)
+        return error_set(err, ERROR_INVALID, "more than %d entries of metadata", CORE_METADATA_MAX);
+    if (core_metadata_make(key, value, &entries[*count], err) < 0)
+        return -1;
+    ++*count;
+    return 0;
+}
+
+int core_metadata_copy(const grpc_metadata *entries, size_t count, struct arena *arena,
+                       const struct rpc_metadata **out, struct error *err)
+{
+    struct rpc_metadata *copies = arena_alloc(arena, count + 1, sizeof(*copies));
+    for (size_t i = 0; copies && i < count; i++) {
+        copies[i].key = core_text(arena, entries[i].key);
+        copies[i].value = core_text(arena, entries[i].value);
+    }
+    if (arena->failed)
+        return error_no_memory(err);
+    *out = copies;
     return 0;
 }
 

@@ -87,4 +87,17 @@ const grpc_slice *core_find_metadata(const grpc_metadata_array *metadata, const 
 /* Fills `out` with copies, which core_metadata_free() releases. Fails with ERROR_INVALID if gRPC
  * cannot carry them. */
 int core_metadata_make(const char *key, const char *value, grpc_metadata *out, struct error *err);
+
+#define CORE_METADATA_MAX 16
+
+/* Makes one more, after the `*count` that a request has. */
+int core_metadata_add(grpc_metadata entries[CORE_METADATA_MAX], size_t *count, const char *key,
+                      const char *value, struct error *err);
+
+struct rpc_metadata;
+
+/* The copy ends with {0}. */
+int core_metadata_copy(const grpc_metadata *entries, size_t count, struct arena *arena,
+                       const struct rpc_metadata **out, struct error *err);
+
 void core_metadata_free(grpc_metadata *entries, size_t count);

@@ -14,6 +14,7 @@
 #include "lib/metrics/metrics.h"
 #include "lib/rpc/access.h"
 #include "lib/rpc/call.h"
+#include "lib/rpc/direct.h"
 #include "lib/rpc/identity.h"
 #include "lib/rpc/pool.h"
 #include "lib/rpc/standard.h"
@@ -56,6 +57,7 @@ struct rpc_server {
 
     struct batch accepting; /* pending from the start until gRPC has no more calls */
     struct arrival next;
+    struct direct_offer direct;
 
     pthread_mutex_t lock;
     _Atomic enum server_state state;
@@ -196,7 +198,7 @@ static int check_caller(struct rpc_call *call, struct error *err)
 
 static int admit(struct rpc_call *call, struct error *err)
 {
-    if (!call->server->on_tcp || check_caller(call, err) == 0)
+    if (!call->server->on_tcp || !call->arrival.core || check_caller(call, err) == 0)
         return 0;
     char *address = grpc_call_get_peer(call->arrival.core);
     log_refusal("refused a call from %s: %s", address, err->message);
@@ -240,8 +242,20 @@ static enum log_level level_of(enum error_kind outcome)
                                                                   : LOG_LEVEL_DEBUG;
 }
 
-static void record_outcome(const struct rpc_call *call, const struct error *failure)
+int server_handle(struct rpc_call *call, struct error *err)
 {
+    *err = (struct error){.kind = ERROR_INTERNAL, .message = "the handler gave no reason"};
+    metric_add(&in_progress, NULL, 1);
+    if (route(call, err) < 0 || admit(call, err) < 0 || require_ready(call, err) < 0)
+        return -1;
+    return call_dispatch(call, err);
+}
+
+void server_record(const struct rpc_call *call, const struct error *failure)
+{
+    metric_add(&in_progress, NULL, -1);
+    if (!call->method)
+        return;
     const char *service = call->service->descriptor->short_name, *method = call->method->name;
     enum error_kind outcome = failure ? failure->kind : ERROR_NONE;
     int64_t took_us = clock_now_us() - call->began_us;
@@ -263,15 +277,11 @@ static void serve(void *argument)
     struct rpc_call call;
     call_begin(&call, job->server, job->server->context, job->arrival);
     trace_begin(rpc_call_metadata(&call, TRACE_HEADER));
-    metric_add(&in_progress, NULL, 1);
 
-    struct error err = {.kind = ERROR_INTERNAL, .message = "the handler gave no reason"};
-    bool failed = route(&call, &err) < 0 || admit(&call, &err) < 0 ||
-                  require_ready(&call, &err) < 0 || call_dispatch(&call, &err) < 0;
-    call_finish(&call, failed ? &err : NULL);
-    if (call.method)
-        record_outcome(&call, failed ? &err : NULL);
-    metric_add(&in_progress, NULL, -1);
+    struct error err;
+    const struct error *failure = server_handle(&call, &err) < 0 ? &err : NULL;
+    call_finish(&call, failure);
+    server_record(&call, failure);
     trace_end();
 }
 
@@ -323,6 +333,9 @@ int rpc_server_start(struct rpc_server *server, struct error *err)
     server->accepting = (struct batch){.on_done = on_accepted, .owner = server};
     batch_tag(&server->accepting);
     request_call(server);
+    server->direct = (struct direct_offer){
+        .server = server, .target = server->target, .context = server->context};
+    direct_offer(&server->direct);
     return 0;
 }
 
@@ -352,6 +365,7 @@ void rpc_server_free(struct rpc_server *server, int64_t deadline_ms)
         batch_wait(&stopped);
         batch_wait(&server->accepting);
     }
+    direct_withdraw(&server->direct, deadline_ms);
     pool_free(server->pool);
     if (server->core)
         grpc_server_destroy(server->core);

@@ -2,7 +2,8 @@
 
 #include "lib/rpc/server.h"
 
-/* Private to lib/rpc: the services that every server has, and what they need of it. */
+/* Private to lib/rpc: the services that every server has, and what they and direct calls need of
+ * it. */
 
 extern const struct rpc_service health_service;
 extern const struct rpc_service reflection_service;
@@ -13,6 +14,12 @@ enum server_state {
     SERVER_READY,
     SERVER_STOPPING
 };
+
+/* Takes a call from its arrival to its handler's end. */
+int server_handle(struct rpc_call *call, struct error *err);
+
+/* Counts and logs it. `failure` is NULL after success. */
+void server_record(const struct rpc_call *call, const struct error *failure);
 
 /* Those of the call's server, ending with NULL. */
 const struct rpc_service *const *server_services(const struct rpc_call *call);

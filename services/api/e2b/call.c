@@ -28,7 +28,8 @@ static int ask(struct e2b_call *call, const ProtobufCServiceDescriptor *service,
 {
     const struct rpc_metadata metadata[] = {
         {"authorization", call->authorization}, {key ? "idempotency-key" : NULL, key}, {0}};
-    const struct rpc_options options = {.timeout_ms = CLOCK_NEVER, .metadata = metadata};
+    const struct rpc_options options = {
+        .timeout_ms = CLOCK_NEVER, .metadata = metadata, .direct = true};
     ProtobufCMessage *request;
     if (make_request(call, service, method, fields, &request, err) < 0)
         return -1;

@@ -40,8 +40,10 @@ static int call_unary(struct exchange *exchange, struct error *err)
     if (exchange_read_json(exchange, err) < 0)
         return -1;
     const struct rpc_metadata *trailers;
-    const struct rpc_options options = {
-        .timeout_ms = CLOCK_NEVER, .metadata = exchange->metadata, .out_trailers = &trailers};
+    const struct rpc_options options = {.timeout_ms = CLOCK_NEVER,
+                                        .metadata = exchange->metadata,
+                                        .out_trailers = &trailers,
+                                        .direct = true};
     ProtobufCMessage *reply;
     int result = rpc_unary(exchange->stub, exchange->call->name, exchange->request, &options,
                            http_arena(exchange->http), &reply, err);
