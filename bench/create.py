@@ -62,7 +62,9 @@ def from_the_pool(stack: Stack, effort: Effort) -> Figure:
     return Figure.of_times(name, times, "docker run --rm", baseline, 0.1)
 
 
-def the_call_alone(stack: Stack, effort: Effort) -> Figure:
+def the_call_alone(stack: Stack, effort: Effort) -> Iterator[Figure]:
+    """A pool is slow to refill, so each call finds the machine at rest, and so must each insert."""
+
     def ours() -> float:
         user.await_full_pool(stack, POOL_SIZE)
         user.settle()
@@ -75,10 +77,15 @@ def the_call_alone(stack: Stack, effort: Effort) -> Figure:
 
     def insert() -> float:
         user.await_full_pool(stack, POOL_SIZE)
-        return pgbench.commit_ms(stack)
+        user.settle()
+        return client.insert_ms()
 
-    times, baseline = alternate(effort.rounds(20), ours, insert)
-    return Figure.of_times("the create call alone, warm pool", times, "one insert", baseline, 5)
+    with pgbench.Client(stack) as client:
+        trials = ours, insert, lambda: pgbench.commit_ms(stack)
+        times, one, in_a_loop = alternate(effort.rounds(20), *trials)
+    name = "the create call alone, warm pool"
+    yield Figure.of_times(name, times, "one insert", one, 5)
+    yield Figure.of_times(f"{name}, beside a loop", times, "an insert of 200", in_a_loop, None)
 
 
 def measure(effort: Effort) -> Iterator[Figure]:
@@ -88,4 +95,4 @@ def measure(effort: Effort) -> Iterator[Figure]:
         stack.settings["BERTH_WARM_POOL"] = POOL_SIZE
         stack.up()
         yield from_the_pool(stack, effort)
-        yield the_call_alone(stack, effort)
+        yield from the_call_alone(stack, effort)
