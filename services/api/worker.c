@@ -1,5 +1,7 @@
 #include "services/api/worker.h"
 
+#include <sys/param.h>
+
 #include "lib/log/log.h"
 #include "lib/sys/cleanup.h"
 #include "lib/sys/clock.h"
@@ -15,7 +17,7 @@ struct worker {
 
     pthread_mutex_t mutex;
     pthread_cond_t changed;
-    bool nudged;
+    int64_t nudged_for_ms; /* or CLOCK_NEVER */
     bool stopping;
     bool stopped;
 };
@@ -24,10 +26,10 @@ static bool wait_for_turn(struct worker *worker)
 {
     LOCKED(&worker->mutex);
     int64_t due = clock_now_ms() + worker->interval_ms;
-    while (!worker->nudged && !worker->stopping &&
-           thread_wait(&worker->changed, &worker->mutex, due))
+    while (!worker->stopping &&
+           thread_wait(&worker->changed, &worker->mutex, MIN(due, worker->nudged_for_ms)))
         continue;
-    worker->nudged = false;
+    worker->nudged_for_ms = CLOCK_NEVER;
     worker->stopped = worker->stopping;
     pthread_cond_broadcast(&worker->changed);
     return !worker->stopped;
@@ -59,6 +61,7 @@ int worker_start(struct api *api, const char *name, worker_job job, int64_t inte
         .name = name,
         .job = job,
         .interval_ms = interval_ms,
+        .nudged_for_ms = CLOCK_NEVER,
         .mutex = PTHREAD_MUTEX_INITIALIZER,
         .changed = PTHREAD_COND_INITIALIZER,
     };
@@ -72,10 +75,16 @@ int worker_start(struct api *api, const char *name, worker_job job, int64_t inte
 
 void worker_nudge(struct worker *worker)
 {
+    worker_nudge_in(worker, 0);
+}
+
+void worker_nudge_in(struct worker *worker, int64_t delay_ms)
+{
     if (!worker)
         return;
     LOCKED(&worker->mutex);
-    worker->nudged = true;
+    int64_t at_ms = clock_now_ms() + delay_ms;
+    worker->nudged_for_ms = MIN(worker->nudged_for_ms, at_ms);
     pthread_cond_broadcast(&worker->changed);
 }
 

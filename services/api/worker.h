@@ -20,6 +20,9 @@ int worker_start(struct api *api, const char *name, worker_job job, int64_t inte
 /* Has the job run again without waiting. Accepts NULL. */
 void worker_nudge(struct worker *worker);
 
+/* The same, after a delay. */
+void worker_nudge_in(struct worker *worker, int64_t delay_ms);
+
 /* Asks the worker to end, and returns false if it is still in its job at the deadline. After true,
  * it may still be nudged until it is freed. Accepts NULL. */
 bool worker_stop(struct worker *worker, int64_t deadline_ms);

@@ -141,8 +141,10 @@ static int attempt(struct operation *operation, struct error *err)
     if (operation->attempts_left == 0)
         return error_set(err, ERROR_UNAVAILABLE, "the %s was interrupted, and has been undone",
                          operation->kind->name);
-    if (ledger_restart(operation, err) < 0)
+    if (ledger_restart(operation, err) < 0) {
+        operation->persists = true;
         return -1;
+    }
     if (operation->kind->undo)
         operation->kind->undo(operation);
     return operation->kind->run(operation, err);
@@ -169,7 +171,7 @@ static int settle_failure(struct operation *operation, struct error *err)
     int ended = ledger_read_outcome(operation, &outcome, &unsettled);
     if (ended > 0 && outcome.kind == ERROR_NONE)
         return 0;
-    if (ended == 0)
+    if (ended == 0 && !(operation->persists && operation->attempts_left > 0))
         ended = undo(operation, err, &unsettled);
     if (ended < 0)
         log_warn("operation %s is left to recovery: %s", operation->id, unsettled.message);
@@ -255,6 +257,27 @@ static int await_earlier(struct operation *operation, struct rpc_call *call, str
     }
 }
 
+static int copy_reply(struct rpc_call *call, const ProtobufCMessage *from, ProtobufCMessage *reply,
+                      struct error *err)
+{
+    const void *copy = from ? arena_clone(rpc_call_arena(call), from) : NULL;
+    if (!copy)
+        return error_set(err, ERROR_INTERNAL, "the operation's result cannot be read");
+    memcpy(reply, copy, reply->descriptor->sizeof_message);
+    return 0;
+}
+
+/* The answer is committed, so an operation that gets no thread is left to recovery. */
+static int answer_early(struct operation **operation, struct rpc_call *call,
+                        ProtobufCMessage *reply, struct error *err)
+{
+    (*operation)->persists = true;
+    int result = copy_reply(call, (*operation)->answer, reply, err);
+    struct error ignored;
+    (void)drive_in_background(operation, &ignored);
+    return result;
+}
+
 int journal_serve(struct rpc_call *call, const struct journal_order *order, ProtobufCMessage *reply,
                   struct error *err)
 {
@@ -269,6 +292,7 @@ int journal_serve(struct rpc_call *call, const struct journal_order *order, Prot
     bool async = prefer && strcasestr(prefer, "respond-async");
     bool has_key = idempotency_token(call, operation->id);
     operation->attempts_left = async || has_key ? ATTEMPTS_AFTER_CRASH : 0;
+    operation->caller_waits = !async;
 
     bool repeated = enter(operation, call, TURN_WAIT_MS, err) < 0;
     if (repeated && err->kind != ERROR_EXISTS)
@@ -276,15 +300,11 @@ int journal_serve(struct rpc_call *call, const struct journal_order *order, Prot
     rpc_call_add_trailer(call, "berth-operation", operation->id);
     if (async)
         return repeated ? 0 : drive_in_background(&operation, err);
+    if (operation->answer)
+        return answer_early(&operation, call, reply, err);
     if ((repeated ? await_earlier(operation, call, err) : drive(operation, err)) < 0)
         return -1;
-
-    const void *result =
-        operation->result ? arena_clone(rpc_call_arena(call), operation->result) : NULL;
-    if (!result)
-        return error_set(err, ERROR_INTERNAL, "the result of %s cannot be read", operation->id);
-    memcpy(reply, result, reply->descriptor->sizeof_message);
-    return 0;
+    return copy_reply(call, operation->result, reply, err);
 }
 
 static int recover_one(struct api *api, const char *id, const char *kind_name, struct error *err)

@@ -10,34 +10,9 @@
 #include "services/api/journal/waiter.h"
 #include "services/api/tenancy/auth.h"
 
-static const char *or_null(const char *id)
-{
-    return *id ? id : NULL;
-}
-
-/* A failed operation's id is free again, so that its Idempotency-Key can be tried again. */
-static int insert(struct operation *operation, struct db *transaction, struct error *err)
-{
-    int count = db_execute(
-        transaction,
-        "INSERT INTO operations (id, kind, project_id, sandbox_id, request, cause, owner,"
-        " attempts_left) VALUES ($1, $2, $3, $4, $5, $6, $7, $8)"
-        " ON CONFLICT (id) DO UPDATE SET state = 'running', sandbox_id = $4, request = $5,"
-        " owner = $7, attempts_left = $8, error_code = 0, error_message = ''"
-        " WHERE operations.state = 'failed'",
-        DB_ARGS(DB_TEXT(operation->id), DB_TEXT(operation->kind->name),
-                DB_TEXT(or_null(operation->project_id)), DB_TEXT(or_null(operation->sandbox_id)),
-                DB_MESSAGE(operation->request), DB_TEXT(operation->cause),
-                DB_INT(presence_owner(operation->api->presence)), DB_INT(operation->attempts_left)),
-        err);
-    if (count == 0)
-        return error_set(err, ERROR_EXISTS, "operation %s was started earlier", operation->id);
-    return count < 0 ? -1 : 0;
-}
-
 static int hold_sandbox(struct operation *operation, struct db *transaction, struct error *err)
 {
-    const char *project_id = or_null(operation->project_id);
+    const char *project_id = LEDGER_OR_NULL(operation->project_id);
     int count = db_execute(
         transaction,
         "UPDATE sandboxes SET operation_id = $3"
@@ -60,9 +35,12 @@ static int hold_sandbox(struct operation *operation, struct db *transaction, str
 
 static int try_to_enter(struct operation *operation, struct error *err)
 {
+    if (operation->kind->enter)
+        return operation->kind->enter(operation, operation->admission, err);
     AUTO(db_rollback) struct db *transaction = NULL;
     if (db_begin(operation->api->db, &transaction, err) < 0 ||
-        insert(operation, transaction, err) < 0)
+        db_execute(transaction, "SELECT journal_operation($1, $2, $3, $4, $5, $6, $7, $8)",
+                   DB_ARGS(LEDGER_ARGS(operation)), err) < 0)
         return -1;
     if (operation->kind->admit) {
         if (operation->kind->admit(operation, operation->admission, transaction, err) < 0)
@@ -97,6 +75,7 @@ int ledger_fail(struct operation *operation, const struct error *cause, struct e
 
 int ledger_restart(struct operation *operation, struct error *err)
 {
+    operation->attempts_left--;
     return db_execute(operation->api->db,
                       "WITH counted AS (UPDATE operations SET attempts_left = attempts_left - 1"
                       " WHERE id = $1) SELECT sweep_operation($1)",

@@ -3,11 +3,25 @@
 #include <stdint.h>
 
 #include "berth/v1/api.pb-c.h"
+#include "lib/db/db.h"
+#include "services/api/api.h"
 #include "services/api/journal/operation.h"
+#include "services/api/journal/presence.h"
 
 struct rpc_call;
 
 /* The journal's rows in PostgreSQL. */
+
+// clang-format off
+#define LEDGER_OR_NULL(id) (*(id) ? (id) : NULL)
+/* The eight arguments of journal_operation(). */
+#define LEDGER_ARGS(operation) \
+    DB_TEXT((operation)->id), DB_TEXT((operation)->kind->name), \
+    DB_TEXT(LEDGER_OR_NULL((operation)->project_id)), \
+    DB_TEXT(LEDGER_OR_NULL((operation)->sandbox_id)), DB_MESSAGE((operation)->request), \
+    DB_TEXT((operation)->cause), DB_INT(presence_owner((operation)->api->presence)), \
+    DB_INT((operation)->attempts_left)
+// clang-format on
 
 /* Journals the operation, and holds its sandbox, for which it waits until the deadline. `call` may
  * be NULL. ERROR_EXISTS means that an operation with this id runs or has succeeded. */

@@ -24,6 +24,9 @@ struct operation_kind {
      * operation waits for its turn on a sandbox that exists. */
     int (*admit)(struct operation *operation, const void *admission, struct db *transaction,
                  struct error *err);
+    /* Optional, in place of that transaction, for a kind that can do with one statement. That has
+     * LEDGER_ARGS() for journal_operation(). If it sets `answer`, the caller waits no longer. */
+    int (*enter)(struct operation *operation, const void *admission, struct error *err);
     /* Does the work, and ends with operation_succeed(). */
     int (*run)(struct operation *operation, struct error *err);
     /* Optional. Follows a run that failed or was cut off, while the sandbox is still held. */
@@ -41,6 +44,10 @@ struct operation {
     struct arena arena; /* holds the two above, and is wiped with the operation */
     /* The caller's. Only what journal_run() starts may use it after admit(). */
     const void *admission;
+    bool caller_waits;
+    const ProtobufCMessage *answer;
+    /* A run that fails with this set is left to recovery, as long as it has attempts left. */
+    bool persists;
 
     /* For the journal alone. */
     int attempts_left;

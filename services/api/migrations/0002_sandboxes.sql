@@ -171,13 +171,13 @@ CREATE TABLE events (
 -- No change of state can miss its event, or leave a waiter asleep.
 CREATE FUNCTION announce_sandbox() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
-    IF TG_OP = 'INSERT' OR (NEW.state, NEW.epoch) <> (OLD.state, OLD.epoch) THEN
+    IF (NEW.state, NEW.epoch) <> (OLD.state, OLD.epoch) THEN
         INSERT INTO events (sandbox_id, state, reason) VALUES (NEW.id, NEW.state, NEW.reason);
     END IF;
     PERFORM pg_notify('berth_sandboxes', NEW.id);
     RETURN NULL;
 END $$;
-CREATE TRIGGER announce AFTER INSERT OR UPDATE OF state, epoch, operation_id ON sandboxes
+CREATE TRIGGER announce AFTER UPDATE OF state, epoch, operation_id ON sandboxes
     FOR EACH ROW EXECUTE FUNCTION announce_sandbox();
 
 -- Its arguments name the columns that refer to snapshots.
@@ -191,10 +191,18 @@ BEGIN
 END $$;
 CREATE TRIGGER release AFTER DELETE OR UPDATE OF latest_id ON machines
     FOR EACH ROW EXECUTE FUNCTION release_snapshots('source_id', 'latest_id');
+
+CREATE FUNCTION release_snapshot() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    IF OLD.snapshot_id IS NOT NULL AND OLD.snapshot_id IS DISTINCT FROM NEW.snapshot_id THEN
+        INSERT INTO released_snapshots (id) VALUES (OLD.snapshot_id);
+    END IF;
+    RETURN NULL;
+END $$;
 CREATE TRIGGER release AFTER UPDATE OF snapshot_id ON sandboxes
-    FOR EACH ROW WHEN (OLD.snapshot_id IS NOT NULL) EXECUTE FUNCTION release_snapshots('snapshot_id');
+    FOR EACH ROW EXECUTE FUNCTION release_snapshot();
 CREATE TRIGGER release AFTER DELETE ON checkpoints
-    FOR EACH ROW EXECUTE FUNCTION release_snapshots('snapshot_id');
+    FOR EACH ROW EXECUTE FUNCTION release_snapshot();
 
 -- A new ceiling reaches running sandboxes even if the api dies right after committing it.
 CREATE FUNCTION outdate_sandboxes() RETURNS trigger LANGUAGE plpgsql AS $$
@@ -239,6 +247,13 @@ BEGIN
         SET state = 'deleted', reason = 'could not be created: ' || message, snapshot_id = NULL,
             expires_at = NULL, deleted_at = now()
         WHERE operation_id = operation AND state = 'creating';
+        -- One that was handed a pooled machine is its caller's by now, and a wake starts it afresh.
+        IF (SELECT kind FROM operations WHERE id = operation) = 'create' THEN
+            UPDATE machines SET state = 'doomed' WHERE operation_id = operation AND state = 'placed';
+            UPDATE sandboxes SET state = 'failed', reason = 'it could not be started: ' || message,
+                machine_id = NULL, node_id = NULL
+            WHERE operation_id = operation AND state = 'running';
+        END IF;
     END IF;
     UPDATE sandboxes SET operation_id = NULL WHERE operation_id = operation;
 END $$;

@@ -6,8 +6,11 @@ CREATE INDEX ON sandboxes (live_project_id) WHERE interrupted;
 CREATE OR REPLACE FUNCTION follow_lifetime() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     IF NEW.state <> OLD.state THEN
-        NEW.interrupted := NEW.awake_seconds > 0 AND (OLD.state, NEW.state) = ('running', 'suspended')
-            AND EXISTS (SELECT FROM operations WHERE id = NEW.operation_id AND kind = 'evacuate');
+        NEW.interrupted := NEW.awake_seconds > 0 AND (OLD.state, NEW.state) = ('running', 'suspended');
+        IF NEW.interrupted THEN
+            NEW.interrupted :=
+                EXISTS (SELECT FROM operations WHERE id = NEW.operation_id AND kind = 'evacuate');
+        END IF;
     END IF;
     IF (NEW.state, NEW.interrupted) <> (OLD.state, OLD.interrupted) THEN
         NEW.state_since := now();

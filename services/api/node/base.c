@@ -9,6 +9,7 @@
 #include "services/api/api.h"
 #include "services/api/node/machine.h"
 #include "services/api/node/snapshot.h"
+#include "services/api/node/usual_plan.h"
 
 #define NAME_SIZE 320
 
@@ -59,7 +60,12 @@ int base_plan(struct api *api, const struct base_choice *choice, struct arena *a
     request.version = (char *)choice->version;
     request.shape = (Berth__V1__Shape *)choice->shape;
     request.host_fingerprint = choice->fingerprint ? (char *)choice->fingerprint : picked;
-    return api_call(api->template, "PlanBase", &request.base, arena, out, err);
+    if (choice->may_recall && (*out = usual_plan_recall(&request, arena)))
+        return 0;
+    if (api_call(api->template, "PlanBase", &request.base, arena, out, err) < 0)
+        return -1;
+    usual_plan_note(&request, *out);
+    return 0;
 }
 
 static const char *owner_of(const Berth__V1__Template *template)

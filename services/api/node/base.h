@@ -15,6 +15,7 @@ struct base_choice {
     const Berth__V1__Shape *shape;
     const char *fingerprint;  /* of the hosts that it is for; by default, of a node with room */
     struct patience patience; /* with the template's readiness check */
+    bool may_recall;          /* see usual_plan.h */
 };
 
 /* Asks which base serves that choice. */

@@ -14,6 +14,7 @@ api_sources += files(
   'reaper.c',
   'roster.c',
   'snapshot.c',
+  'usual_plan.c',
   'voucher.c',
   'warm_pool.c',
 )

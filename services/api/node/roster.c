@@ -18,6 +18,14 @@ int roster_pop(const struct api *api, const char *base_id, char out_id[ID_SIZE])
            reply->type == REDIS_REPLY_STRING && text_format(out_id, ID_SIZE, "%s", reply->str);
 }
 
+void roster_put_back(const struct api *api, const char *base_id, const char *id)
+{
+    char key[KEY_SIZE];
+    text_format(key, sizeof(key), KEY_FORMAT, base_id);
+    struct error ignored;
+    (void)redis_run(api->redis, REDIS_ARGS("LPUSH", key, id), NULL, &ignored);
+}
+
 int roster_publish(const struct api *api, const char *base_id, const char *ids, struct error *err)
 {
     /* A list that nobody publishes any more lapses. */

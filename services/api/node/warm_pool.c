@@ -25,6 +25,8 @@
 #define OTHER_POOLS_MAX "4" /* beside the default's, the most recently used */
 #define STALE_NOMINEES_MAX 8
 #define REFILL_WIDTH 16 /* nodes at once, with one new machine each */
+/* A restore takes a whole core, and the first command of the sandbox just made goes before it. */
+#define REFILL_PAUSE_MS 100
 #define LEASE_NAME "pool"
 #define LEASE_MS 10000
 
@@ -79,18 +81,43 @@ static int take(const struct operation *operation, const struct machine_plan *pl
     return 0;
 }
 
-static int assign(const struct api *api, const struct machine_plan *plan, struct machine *machine,
-                  uint64_t disk_bytes, struct error *err)
+struct handover {
+    const struct api *api;
+    const struct assignment *assignment;
+    const struct machine *machine;
+    uint64_t grown_bytes;
+};
+
+static int give_identity(const struct handover *handover, struct error *err)
 {
+    const struct machine *machine = handover->machine;
     Berth__V1__GrowDiskRequest grow = BERTH__V1__GROW_DISK_REQUEST__INIT;
-    grow.disk_id = machine->id;
-    grow.size_bytes = plan->shape.disk_bytes > disk_bytes ? plan->shape.disk_bytes : 0;
-    if (grow.size_bytes &&
-        node_call(api, machine->node_id, NODE_VOLUME, "GrowDisk", &grow.base, NULL, NULL, err) < 0)
+    grow.disk_id = (char *)machine->id;
+    grow.size_bytes = handover->grown_bytes;
+    if (grow.size_bytes && node_call(handover->api, machine->node_id, NODE_VOLUME, "GrowDisk",
+                                     &grow.base, NULL, NULL, err) < 0)
         return -1;
-    if (machine_connect(api, machine, plan->assignment.network, err) < 0)
-        return -1;
-    return machine_identify(api, machine, plan->assignment.identity, grow.size_bytes, err);
+    return machine_identify(handover->api, machine, handover->assignment->identity, grow.size_bytes,
+                            err);
+}
+
+static int give_part(void *context, size_t index, struct error *err)
+{
+    const struct handover *handover = context;
+    return index == 0 ? give_identity(handover, err)
+                      : machine_connect(handover->api, handover->machine,
+                                        handover->assignment->network, err);
+}
+
+bool warm_pool_assign(const struct api *api, const struct machine_plan *plan,
+                      const struct machine *machine, uint64_t grown_bytes)
+{
+    struct handover handover = {api, &plan->assignment, machine, grown_bytes};
+    struct error err;
+    if (parallel_run(2, 2, give_part, &handover, &err) == 0)
+        return true;
+    log_warn("pooled machine %s is of no use: %s", machine->id, err.message);
+    return false;
 }
 
 int warm_pool_claim(const struct operation *operation, const struct machine_plan *plan,
@@ -103,12 +130,14 @@ int warm_pool_claim(const struct operation *operation, const struct machine_plan
         return taken;
     if (operation_step(operation, "claimed", err) < 0)
         return -1;
-    if (assign(operation->api, plan, out, disk_bytes, err) == 0)
-        return 1;
+    /* One that is of no use is doomed when the operation ends. */
+    return warm_pool_assign(operation->api, plan, out,
+                            plan->shape.disk_bytes > disk_bytes ? plan->shape.disk_bytes : 0);
+}
 
-    /* It may have died while it waited. It is doomed when the operation ends. */
-    log_warn("pooled machine %s is of no use: %s", out->id, err->message);
-    return 0;
+void warm_pool_refill_soon(const struct api *api)
+{
+    worker_nudge_in(api->workers[WORKER_POOL], REFILL_PAUSE_MS);
 }
 
 int warm_pool_note_use(struct db *transaction, const char *base_id, struct error *err)

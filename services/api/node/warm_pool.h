@@ -18,6 +18,13 @@ void warm_pool_free(struct warm_pool *pool);
 int warm_pool_claim(const struct operation *operation, const struct machine_plan *plan,
                     struct machine *out, struct error *err);
 
+/* Gives a machine from a pool the plan's identity and policy. `grown_bytes` is its disk's new size,
+ * or zero. Returns false, and logs why, if it is of no use, as when it died while it waited. */
+bool warm_pool_assign(const struct api *api, const struct machine_plan *plan,
+                      const struct machine *machine, uint64_t grown_bytes);
+
+void warm_pool_refill_soon(const struct api *api);
+
 /* Notes that a base was used, which gives it a pool for the next hour. Returns 1 if it had none,
  * or 0. */
 int warm_pool_note_use(struct db *transaction, const char *base_id, struct error *err);

@@ -1,9 +1,8 @@
 #pragma once
 
-#include "services/api/sandbox/sandbox.h"
+#include "services/api/journal/operation.h"
 
-/* SandboxService.CreateSandbox. */
-int create_serve(struct rpc_call *call, const Berth__V1__CreateSandboxRequest *request,
-                 Berth__V1__Sandbox *reply, struct error *err);
+#define CREATE_REASON_POOLED "taken from the warm pool"
 
+/* Gives a new sandbox a running machine. See admission.h for how it begins. */
 extern const struct operation_kind create_operation;

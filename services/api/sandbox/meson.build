@@ -1,5 +1,6 @@
 api_sources += files(
   'activity.c',
+  'admission.c',
   'assignment.c',
   'bounds.c',
   'checkpoint.c',

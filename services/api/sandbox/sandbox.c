@@ -32,13 +32,6 @@ Berth__V1__Sandbox__State sandbox_state_named(const char *name)
 }
 
 // clang-format off
-#define VIEW_COLUMNS \
-    "s.id, s.seq, s.project_id, s.state, s.reason, s.spec, s.policy, s.parent_id, s.epoch," \
-    " s.node_id, s.idle_seconds, s.checkpoint_seconds, s.keep_checkpoints," \
-    " s.interrupted," \
-    " s.manual_wake, s.awake_seconds, s.suspend_at_expiry, s.retention_seconds, s.annotation, " \
-    DB_RFC3339("s.state_since") ", " \
-    DB_RFC3339("s.created_at") ", " DB_RFC3339("s.expires_at")
 enum {
     ID, SEQ, PROJECT_ID, STATE, REASON, SPEC, POLICY, PARENT_ID, EPOCH,
     NODE_ID,
@@ -51,8 +44,8 @@ enum {
 };
 // clang-format on
 
-static int read_view(const struct db_rows *rows, int row, Berth__V1__Sandbox **out,
-                     struct error *err)
+int sandbox_read_view(const struct db_rows *rows, int row, Berth__V1__Sandbox **out,
+                      struct error *err)
 {
     Berth__V1__Sandbox *view = db_message(rows, row, SPEC, &berth__v1__sandbox__descriptor);
     Berth__V1__Policy *policy = db_message(rows, row, POLICY, &berth__v1__policy__descriptor);
@@ -92,7 +85,8 @@ int sandbox_load(struct db *db, const char *id, struct arena *arena, struct sand
 {
     struct db_rows rows;
     if (db_query(db,
-                 "SELECT " VIEW_COLUMNS ", s.defaults, s.machine_id, s.snapshot_id, s.generation,"
+                 "SELECT " SANDBOX_VIEW_COLUMNS
+                 ", s.defaults, s.machine_id, s.snapshot_id, s.generation,"
                  " p.org_id, p.ceiling, o.ceiling FROM sandboxes s"
                  " JOIN projects p ON p.id = s.project_id JOIN orgs o ON o.id = p.org_id"
                  " WHERE s.id = $1",
@@ -115,7 +109,7 @@ int sandbox_load(struct db *db, const char *id, struct arena *arena, struct sand
     if (!out->template_defaults || !out->project_ceiling != db_is_null(&rows, 0, PROJECT_CEILING) ||
         !out->org_ceiling != db_is_null(&rows, 0, ORG_CEILING))
         return error_set(err, ERROR_INTERNAL, "sandbox %s cannot be read", id);
-    return read_view(&rows, 0, &out->view, err);
+    return sandbox_read_view(&rows, 0, &out->view, err);
 }
 
 int sandbox_load_held(struct operation *operation, struct sandbox *out, struct error *err)
@@ -205,15 +199,15 @@ int sandbox_commit(struct operation *operation, const struct sandbox_change *cha
 /* Each reads little more than its page, by an index of its own. $4 has states, and $5 labels. */
 // clang-format off
 #define LIST_ALL(beyond, order) \
-    "SELECT " VIEW_COLUMNS " FROM sandboxes s WHERE live_project_id = $1 AND seq " beyond " $2" \
+    "SELECT " SANDBOX_VIEW_COLUMNS " FROM sandboxes s WHERE live_project_id = $1 AND seq " beyond " $2" \
     " AND $4::text IS NOT NULL AND $5::text IS NOT NULL ORDER BY seq " order " LIMIT $3"
 #define LIST_BY_STATE(beyond, order) \
-    "SELECT " VIEW_COLUMNS " FROM (SELECT s.* FROM unnest(string_to_array($4, ' ')) AS wanted," \
+    "SELECT " SANDBOX_VIEW_COLUMNS " FROM (SELECT s.* FROM unnest(string_to_array($4, ' ')) AS wanted," \
     " LATERAL (SELECT * FROM sandboxes WHERE live_project_id = $1 AND state = wanted" \
     " AND seq " beyond " $2 ORDER BY seq " order " LIMIT $3) s WHERE $5::text IS NOT NULL" \
     " ORDER BY seq " order " LIMIT $3) s ORDER BY seq " order
 #define LIST_BY_LABEL(beyond, order) \
-    "SELECT " VIEW_COLUMNS " FROM labels l, LATERAL (SELECT * FROM sandboxes" \
+    "SELECT " SANDBOX_VIEW_COLUMNS " FROM labels l, LATERAL (SELECT * FROM sandboxes" \
     " WHERE live_project_id = $1 AND seq = l.seq OFFSET 0) s WHERE l.project_id = $1" \
     " AND digest = hashtextextended(split_part($5, E'\\n', 1), 0) AND l.seq " beyond " $2" \
     " AND state = ANY (string_to_array($4, ' ')) AND s.labels @> string_to_array($5, E'\\n')" \
@@ -270,7 +264,7 @@ int sandbox_list(struct rpc_call *call, const Berth__V1__ListSandboxesRequest *r
     if (!reply->sandboxes)
         return error_no_memory(err);
     for (int row = 0; row < rows.count; row++) {
-        if (read_view(&rows, row, &reply->sandboxes[reply->n_sandboxes++], err) < 0)
+        if (sandbox_read_view(&rows, row, &reply->sandboxes[reply->n_sandboxes++], err) < 0)
             return -1;
     }
     return 0;

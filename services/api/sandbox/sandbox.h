@@ -30,6 +30,20 @@ struct sandbox {
     Berth__V1__Policy *project_ceiling, *org_ceiling; /* each may be NULL */
 };
 
+// clang-format off
+#define SANDBOX_VIEW_COLUMNS \
+    "s.id, s.seq, s.project_id, s.state, s.reason, s.spec, s.policy, s.parent_id, s.epoch," \
+    " s.node_id, s.idle_seconds, s.checkpoint_seconds, s.keep_checkpoints," \
+    " s.interrupted," \
+    " s.manual_wake, s.awake_seconds, s.suspend_at_expiry, s.retention_seconds, s.annotation, " \
+    DB_RFC3339("s.state_since") ", " \
+    DB_RFC3339("s.created_at") ", " DB_RFC3339("s.expires_at")
+// clang-format on
+
+/* Reads a row that starts with those columns. */
+int sandbox_read_view(const struct db_rows *rows, int row, Berth__V1__Sandbox **out,
+                      struct error *err);
+
 /* Finds it in any project and any state. */
 int sandbox_load(struct db *db, const char *id, struct arena *arena, struct sandbox *out,
                  struct error *err);

@@ -3,8 +3,8 @@
 #include "services/api/intercept.h"
 #include "services/api/journal/journal.h"
 #include "services/api/journal/ledger.h"
+#include "services/api/sandbox/admission.h"
 #include "services/api/sandbox/checkpoint.h"
-#include "services/api/sandbox/create.h"
 #include "services/api/sandbox/events.h"
 #include "services/api/sandbox/fork.h"
 #include "services/api/sandbox/policy.h"
@@ -82,7 +82,7 @@ const struct rpc_service sandbox_service = {
     .intercept = api_intercept,
     .methods =
         (const struct rpc_method[]){
-            RPC_UNARY("CreateSandbox", create_serve, .flags = API_REPEATABLE),
+            RPC_UNARY("CreateSandbox", admission_serve, .flags = API_REPEATABLE),
             RPC_UNARY("GetSandbox", get_sandbox),
             RPC_UNARY("ListSandboxes", sandbox_list),
             RPC_UNARY("UpdateSandbox", timers_update, .flags = API_CHANGE),

@@ -17,6 +17,7 @@ struct origin {
     bool boot;
     bool rewinds; /* output that readers have seen may be lost */
     const char *reason;
+    bool is_base; /* which is no state to go back to later */
 };
 
 /* A VM on another node may outlast the commit by long, if that node is out of reach. */
@@ -52,7 +53,7 @@ static int place(struct operation *operation, struct sandbox *sandbox, const str
         .reason = origin->reason,
         .machine = &machine,
         .generation = sandbox->generation,
-        .snapshot_id = origin->snapshot_id,
+        .snapshot_id = origin->is_base ? "" : origin->snapshot_id,
     };
     return sandbox_commit(operation, &change, err);
 }
@@ -99,13 +100,15 @@ static int find_fallback(struct operation *operation, const struct sandbox *sand
 {
     enum {
         HAS_MEMORY,
+        IS_BASE,
         CHECKPOINT_ID,
         IS_CHECKPOINTED,
         TAKEN_AT
     };
     struct db_rows rows;
     if (db_query(operation->api->db,
-                 "SELECT has_memory, (SELECT max(id) FROM checkpoints WHERE snapshot_id = $2),"
+                 "SELECT has_memory, shared_name IS NOT NULL,"
+                 " (SELECT max(id) FROM checkpoints WHERE snapshot_id = $2),"
                  " EXISTS (SELECT FROM checkpoints WHERE sandbox_id = $1), " DB_RFC3339(
                      "created_at") " FROM snapshots WHERE id = $2",
                  DB_ARGS(DB_TEXT(sandbox->view->id), DB_TEXT(sandbox->snapshot_id)),
@@ -117,8 +120,11 @@ static int find_fallback(struct operation *operation, const struct sandbox *sand
     *out_is_checkpointed = db_bool(&rows, 0, IS_CHECKPOINTED);
     *out = (struct origin){.snapshot_id = sandbox->snapshot_id,
                            .boot = !db_bool(&rows, 0, HAS_MEMORY),
-                           .rewinds = true};
-    if (db_is_null(&rows, 0, CHECKPOINT_ID))
+                           .rewinds = true,
+                           .is_base = db_bool(&rows, 0, IS_BASE)};
+    if (out->is_base)
+        out->reason = "restored from its base";
+    else if (db_is_null(&rows, 0, CHECKPOINT_ID))
         out->reason = arena_printf(&operation->arena, "%s from the state that was stored at %s",
                                    out->boot ? "booted" : "restored", db_text(&rows, 0, TAKEN_AT));
     else
@@ -159,10 +165,13 @@ static int wake_failed(struct operation *operation, struct sandbox *sandbox, boo
 
     if (boot || !is_checkpointed || fallback.boot) {
         struct capture disk;
-        if (save_disk(operation, sandbox, &disk, err) == 0)
-            return place(operation, sandbox,
-                         &(struct origin){disk.snapshot_id, true, true, "booted from its disk"},
-                         err);
+        if (save_disk(operation, sandbox, &disk, err) == 0) {
+            const struct origin own = {.snapshot_id = disk.snapshot_id,
+                                       .boot = true,
+                                       .rewinds = true,
+                                       .reason = "booted from its disk"};
+            return place(operation, sandbox, &own, err);
+        }
         if (err->kind != ERROR_NOT_FOUND)
             return -1;
         if (!fallback.snapshot_id)

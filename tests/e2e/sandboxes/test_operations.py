@@ -53,9 +53,10 @@ def test_repeats_of_a_create_make_one_sandbox(stack, sandboxes):
 
 
 def test_a_key_whose_call_failed_can_be_tried_again(stack, sandboxes):
+    body = {"disk_bytes": "20G"}  # whose caller waits to the end
     with stack.fault("api.create.committing"):
-        stack.http.post("/v1/sandboxes", {}, headers=keyed("again"), expect=500)
-    made = stack.http.post("/v1/sandboxes", {}, headers=keyed("again")).json
+        stack.http.post("/v1/sandboxes", body, headers=keyed("again"), expect=500)
+    made = stack.http.post("/v1/sandboxes", body, headers=keyed("again")).json
     assert sandboxes.adopt(made["id"]).state == "running"
 
 

@@ -43,8 +43,13 @@ class Sandboxes:
             self.held.pop().delete()
 
     def create(self, *flags):
-        """Takes the flags of `berth create`."""
-        return self.adopt(self.client.berth("create", *flags).out)
+        """Takes the flags of `berth create`.
+
+        A call on it follows, so that a test which looks at the node finds it all set up.
+        """
+        sandbox = self.adopt(self.client.berth("create", *flags).out)
+        self.client.http.get(f"{sandbox.path}/processes", expect=None)
+        return sandbox
 
     def adopt(self, id):
         """Takes charge of one that was made in another way, such as by a fork."""
