@@ -22,7 +22,11 @@
     "transparent_hugepage=madvise"
 /* Calibrating the TSC under emulation can hang, and the defences cost time and protect nothing. */
 #define EMULATED_KERNEL_ARGUMENTS                                                                  \
-    " tsc=reliable tsc_early_khz=%" PRIu64 " no_timer_check mitigations=off init_on_alloc=0"
+    " tsc=reliable tsc_early_khz=%" PRIu64 " no_timer_check mitigations=off init_on_alloc=0"       \
+    " cryptomgr.notests"
+/* A fifth level of page tables only slows emulation. So does the promise of fast string
+ * instructions, on which a guest copies and clears its memory a byte at a time. */
+#define EMULATED_CPU "max,la57=off,erms=off,fsrm=off"
 
 struct command {
     struct arena *arena;
@@ -75,8 +79,8 @@ static void add_machine(struct command *command, const struct vmm_host *host,
         ADD_FORMAT(command, "-accel", "tcg,tb-size=%" PRIu64, qemu_code_bytes(host, vm) / MIB);
     else
         add(command, "-accel", "kvm");
-    /* A fifth level of page tables only slows emulation. Nested guests would open more of KVM. */
-    add(command, "-cpu", emulated ? "max,la57=off" : "host,vmx=off,svm=off");
+    /* Nested guests would open more of KVM. */
+    add(command, "-cpu", emulated ? EMULATED_CPU : "host,vmx=off,svm=off");
     ADD_FORMAT(command, "-smp", "%" PRIu32, vm->cpus);
     add(command, "-nodefaults", NULL);
     add(command, "-no-user-config", NULL);
