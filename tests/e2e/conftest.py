@@ -1,12 +1,20 @@
 """Fixtures for every end-to-end test. docs/development.md shows how to use them."""
 
 import os
+import sys
 
 import pytest
 
 pytest.register_assert_rewrite("support")
 
 from support import Minio, Sandboxes, Stack  # noqa: E402
+
+
+@sys.addaudithook
+def _signals_reach_one_process(event, arguments):
+    """A VM that has died is listed with the pid 0, which to kill() means all of our group."""
+    if event == "os.kill":
+        assert arguments[0] > 1, f"{arguments[0]} is not the pid of a process of this test"
 
 
 @pytest.fixture(scope="session")

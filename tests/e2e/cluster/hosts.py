@@ -5,8 +5,6 @@ A fifth namespace has the switch, S3, the load balancer and the clients. It has 
 
 import contextlib
 import json
-import os
-import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -142,7 +140,7 @@ class Cluster(Client):
     def kill(self, name):
         """As by a loss of power. Its VMs end with its keeper."""
         for unit in ("supervisor", "vm", "network", "volume", "keeper"):
-            os.kill(self.nodes[name].pid(unit), signal.SIGKILL)
+            self.nodes[name].kill(unit, wait=False)
 
     def call(self, certificate, server, port, method, request):
         """Calls a service behind the balancer with a certificate, and returns the Result."""

@@ -10,6 +10,7 @@ import socket
 import tempfile
 from pathlib import Path
 
+from support import seed
 from support.client import Client
 from support.fault import Fault
 from support.grpc_client import Grpc
@@ -34,11 +35,21 @@ def free_port():
     raise OSError("found no free port")
 
 
+def start_time(pid):
+    """Tells a process from a later one with the same pid. None if there is no such process."""
+    with contextlib.suppress(OSError):
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[19]
+    return None
+
+
 class Stack(Client):
     """A `with` block brings it up, and at its end takes it down and removes its home.
 
     `settings` are environment variables for each command, and may be changed between a down() and
     an up(). With `netns`, a Namespace, the stack and its clients run in there.
+
+    Under scripts/test, the block begins with a copy of the seed if the settings allow. Calling up()
+    without a block is always a first start.
     """
 
     # Those that may be running, whose logs are shown when a test fails.
@@ -57,10 +68,13 @@ class Stack(Client):
             "BERTH_DNS": "127.0.0.1",  # so that no gateway asks the host's resolvers
         } | (settings or {})
         self._channels = {}
+        self._takes_seed = not home and seed.suits(settings or {})
         Stack.live.append(self)
 
     def __enter__(self):
         try:
+            if self._takes_seed:
+                seed.plant(self.home, start_once)
             self.up()
         except BaseException:
             print(self.logs())
@@ -136,11 +150,18 @@ class Stack(Client):
 
     def pid(self, name):
         """Of a service, "keeper", "postgres", "redis" or "supervisor", as it was last started."""
-        return int((self.home / f"supervisor/{name}.pid").read_text().split()[0])
+        return int(self._record(name)[0])
+
+    def _record(self, name):
+        """The pid, and the time at which that process began."""
+        return (self.home / f"supervisor/{name}.pid").read_text().split()[:2]
 
     def kill(self, name, number=signal.SIGKILL, *, wait=True):
         """Signals a service and returns its pid, by default once another has taken its place."""
-        pid = self.pid(name)
+        recorded, began = self._record(name)
+        pid = int(recorded)
+        if start_time(pid) != began:
+            raise ProcessLookupError(f"{name} has ended")
         os.kill(pid, number)
         if wait:
             self.wait_restarted(name, pid)
@@ -172,3 +193,15 @@ class Stack(Client):
             "\n".join([f"--- {path}", *self.log(path.stem).splitlines()[-lines:]])
             for path in sorted(self.home.glob("logs/*.log"))
         )
+
+
+def start_once(home):
+    """Leaves a home that is down, with `base` booted and no VM on record."""
+    first = Stack({"BERTH_WARM_POOL": 0}, home=home)
+    try:
+        first.up()
+        machines = "SELECT id FROM berth_api.machines"
+        wait_until(lambda: not first.psql(machines), "the VM that booted the base to go")
+    finally:
+        first.down("--discard")
+    Stack.live.remove(first)
