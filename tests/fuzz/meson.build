@@ -1,47 +1,51 @@
-if not get_option('fuzz')
-  # Compiled all the same, so that they are linted and do not fall behind.
-  static_library('fuzz-sources', 'dns.c', 'e2b.c', 'harness.c', 'session.c', 'text.c',
-    dependencies: [e2b_core_dep, gateway_dep])
-  static_library('fuzz-envd-source', 'envd.c', dependencies: envd_readers_dep)
-  static_library('fuzz-port-source', 'port.c', dependencies: port_answer_dep)
-  subdir_done()
-endif
+gateway_rig = {'sources': ['harness.c'], 'needs': [e2b_core_dep, gateway_dep], 'dict': 'guest'}
 
-# Each runs from a fixed seed for a fixed count. To go on, run build/fuzz/tests/fuzz/fuzz-NAME with
-# -dict=tests/fuzz/guest.dict and a folder for its corpus.
-fuzz_runs = {'dns': 60000, 'e2b': 20000, 'session': 8000, 'text': 40000}
+# Each is NAME.c, and runs from a fixed seed for a fixed count: a few seconds.
+fuzz_targets = {
+  'client': {'runs': 2000, 'length': 64, 'needs': [cli_dep, dependency('libarchive')]},
+  'dns': gateway_rig + {'runs': 60000, 'length': 1024},
+  'e2b': gateway_rig + {'runs': 20000, 'length': 1024},
+  'envd': {'runs': 30000, 'needs': envd_readers_dep},
+  'frames': {'runs': 30000, 'dict': 'message', 'needs': [json_dep, validate_dep, vm_guest_dep]},
+  'manifest': {'runs': 5000, 'needs': volume_dep},
+  'port': {
+    'runs': 60000,
+    'dict': 'guest',
+    'sources': ['../../cli/mcp/excerpt.c'],
+    'needs': port_answer_dep,
+  },
+  'request': {
+    'runs': 20000,
+    'dict': 'message',
+    'needs': [http_dep, json_dep, protos_dep, validate_dep],
+  },
+  'secret': {'runs': 20000, 'needs': credential_core_dep},
+  'session': gateway_rig + {'runs': 8000, 'length': 1024},
+  'settings': {'runs': 5000, 'needs': [cli_dep, credential_core_dep, volume_dep]},
+  'text': gateway_rig + {'runs': 40000, 'length': 1024},
+  'token': {
+    'runs': 20000,
+    'sources': ['../../services/api/tenancy/api_key.c', '../../services/api/tenancy/token.c'],
+    'needs': [crypto_dep, db_dep, protos_dep],
+  },
+}
 
-foreach name, runs : fuzz_runs
+foreach name, target : fuzz_targets
+  sources = [name + '.c'] + target.get('sources', [])
+  if not get_option('fuzz')
+    # Compiled all the same, so that they are linted and do not fall behind.
+    static_library('fuzz-' + name, sources, dependencies: target['needs'])
+    continue
+  endif
   test('fuzz-' + name,
-    executable('fuzz-' + name, name + '.c', 'harness.c',
-      dependencies: [e2b_core_dep, gateway_dep], link_args: '-fsanitize=fuzzer'),
+    executable('fuzz-' + name, sources,
+      dependencies: target['needs'], link_args: '-fsanitize=fuzzer'),
     args: [
-      '-seed=1', '-runs=@0@'.format(runs), '-max_len=1024', '-len_control=0', '-timeout=60',
-      '-dict=' + meson.current_source_dir() / 'guest.dict',
+      '-seed=1', '-runs=@0@'.format(target['runs']), '-len_control=0', '-timeout=60',
+      '-max_len=@0@'.format(target.get('length', 256)),
+      '-dict=' + meson.current_source_dir() / target.get('dict', name) + '.dict',
     ],
     suite: 'fuzz',
     timeout: 600,
   )
 endforeach
-
-test('fuzz-envd',
-  executable('fuzz-envd', 'envd.c',
-    dependencies: envd_readers_dep, link_args: '-fsanitize=fuzzer'),
-  args: [
-    '-seed=1', '-runs=30000', '-max_len=256', '-len_control=0', '-timeout=60',
-    '-dict=' + meson.current_source_dir() / 'envd.dict',
-  ],
-  suite: 'fuzz',
-  timeout: 600,
-)
-
-test('fuzz-port',
-  executable('fuzz-port', 'port.c', meson.project_source_root() / 'cli/mcp/excerpt.c',
-    dependencies: port_answer_dep, link_args: '-fsanitize=fuzzer'),
-  args: [
-    '-seed=1', '-runs=60000', '-max_len=256', '-len_control=0', '-timeout=60',
-    '-dict=' + meson.current_source_dir() / 'guest.dict',
-  ],
-  suite: 'fuzz',
-  timeout: 600,
-)
