@@ -143,7 +143,8 @@ int environment_export(const struct unit *unit, struct error *err)
     if (unit->kind == UNIT_SUPERVISOR)
         return 0;
     if (environment_export_path(err) < 0 || export_database(unit, err) < 0 ||
-        role_export(unit, err) < 0 || (text_equal(unit->name, "api") && export_domain(err) < 0))
+        export_default("BERTH_CONFINE", "on", err) < 0 || role_export(unit, err) < 0 ||
+        (text_equal(unit->name, "api") && export_domain(err) < 0))
         return -1;
     return environment_embed_redis() ? export_redis(err) : 0;
 }

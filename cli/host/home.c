@@ -66,11 +66,10 @@ int home_aim_client(struct error *err)
 {
     (void)unsetenv("BERTH_PROJECT");
     char url[PATH_MAX], key[PATH_MAX];
-    if (file_path(url, err, "%s/url", config_home()) < 0 ||
-        file_path(key, err, "%s/admin.key", config_home()) < 0 ||
-        export_file("BERTH_URL", url, err) < 0)
+    if (file_path(url, err, "%s/url", config_home()) < 0 || export_file("BERTH_URL", url, err) < 0)
         return -1;
-    return export_file("BERTH_API_KEY", config_text("BERTH_ADMIN_KEY_FILE", key), err);
+    return export_file("BERTH_API_KEY", config_home_file("BERTH_ADMIN_KEY_FILE", "admin.key", key),
+                       err);
 }
 
 bool home_is_client_target(void)

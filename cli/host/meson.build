@@ -24,6 +24,7 @@ host_verbs = files(
   'health.c',
   'home.c',
   'node.c',
+  'spelling.c',
   'startup.c',
   'status.c',
   'systemd.c',

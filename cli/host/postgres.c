@@ -153,11 +153,13 @@ int postgres_initialise(const char *log_path, struct error *err)
 int postgres_exec(struct error *err)
 {
     /* A crash leaves lock files whose pid may now be another home's server. Without them,
-     * PostgreSQL still refuses to start while an old backend holds its shared memory. */
-    char sockets[PATH_MAX], lock[PATH_MAX], program[PATH_MAX];
+     * PostgreSQL still refuses to start while an old backend holds its shared memory.
+     * The sockets' folder stays, since a confined service may reach no other. */
+    char sockets[PATH_MAX], socket_lock[PATH_MAX], lock[PATH_MAX], program[PATH_MAX];
     data_path(DATA "/postmaster.pid", lock);
     if (file_path(sockets, err, "%s/postgres", config_run_dir()) < 0 ||
-        file_remove_tree(sockets, err) < 0 || file_remove_tree(lock, err) < 0 ||
+        file_path(socket_lock, err, "%s/" SOCKET_NAME ".lock", sockets) < 0 ||
+        file_remove_tree(socket_lock, err) < 0 || file_remove_tree(lock, err) < 0 ||
         process_lend_folder(sockets, POSTGRES_USER, 4, err) < 0 ||
         prepare("postgres", DATA, program, err) < 0)
         return -1;

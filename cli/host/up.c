@@ -4,6 +4,7 @@
 #include "cli/host/home.h"
 #include "cli/host/postgres.h"
 #include "cli/host/role.h"
+#include "cli/host/spelling.h"
 #include "cli/host/startup.h"
 #include "cli/host/unit.h"
 #include "cli/host/verbs.h"
@@ -17,6 +18,7 @@
 
 int up_check_host(struct error *err)
 {
+    spelling_check();
     if (role_check(err) < 0)
         return -1;
     for (const struct check *check = checks; check < checks + check_count; check++) {

@@ -175,6 +175,11 @@ const char *config_text(const char *key, const char *fallback)
     return fallback;
 }
 
+const char *config_file_key(size_t index)
+{
+    return index < setting_count ? settings[index].key : NULL;
+}
+
 static int read_number(const char *key, int (*parse)(const char *, uint64_t *, struct error *),
                        uint64_t fallback, uint64_t *out, struct error *err)
 {
@@ -245,6 +250,13 @@ const char *config_share_dir(void)
 const char *config_bin_dir(void)
 {
     return bin_dir;
+}
+
+const char *config_home_file(const char *key, const char *name, char out[PATH_MAX])
+{
+    const char *given = config_text(key, NULL);
+    text_format(out, PATH_MAX, "%s%s%s", given ?: home, given ? "" : "/", given ? "" : name);
+    return out;
 }
 
 const char *config_key(const char *service, const char *suffix, char out[CONFIG_KEY_SIZE])

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <limits.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #include "lib/error/error.h"
@@ -12,6 +13,9 @@ int config_load(struct error *err);
 
 /* The value, or `fallback` (which may be NULL) if it is unset or empty. Valid for good. */
 const char *config_text(const char *key, const char *fallback);
+
+/* The key of berth.conf's setting with this index, or NULL after the last. */
+const char *config_file_key(size_t index);
 
 /* Typed settings, written as quantity.h describes. An error names the key. */
 int config_count(const char *key, uint64_t fallback, uint64_t least, uint64_t most, uint64_t *out,
@@ -33,6 +37,9 @@ const char *config_run_dir(void);   /* BERTH_RUN_DIR: a folder of sockets for ea
 const char *config_node_dir(void);  /* BERTH_NODE_DIR: what a node's programs share */
 const char *config_share_dir(void); /* BERTH_SHARE_DIR: guest kernel, initramfs and base image */
 const char *config_bin_dir(void);   /* where this program and its siblings are */
+
+/* The file that the setting `key` names, or else `name` in the home. Returns `out`. */
+const char *config_home_file(const char *key, const char *name, char out[PATH_MAX]);
 
 /* The gRPC target of a service, such as "vm": BERTH_VM_GRPC, or its socket in the run folder. */
 int config_grpc_target(const char *service, char out[PATH_MAX], struct error *err);

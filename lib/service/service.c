@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <strings.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
 
@@ -172,12 +173,24 @@ static int serve_until_stopped(const struct service *service, struct rpc_server 
     return 0;
 }
 
-static int run(const struct service *service, struct error *err)
+static int give_up_privileges(const struct service *service, struct error *err)
 {
+    const char *confined = config_text("BERTH_CONFINE", "off");
+    bool on = strcasecmp(confined, "on") == 0;
+    if (!on && strcasecmp(confined, "off") != 0)
+        return error_set(err, ERROR_INVALID, "BERTH_CONFINE must be on or off, not \"%.64s\"",
+                         confined);
     if (service->privileges && privileges_keep(service->privileges, err) < 0)
         return -1;
-    if (catch_signals(err) < 0 || raise_descriptor_limit(err) < 0 ||
-        rpc_identity_load(service->name, err) < 0)
+    if (on && service->confine && service->confine(err) < 0)
+        return error_wrap(err, "BERTH_CONFINE");
+    return 0;
+}
+
+static int run(const struct service *service, struct error *err)
+{
+    if (give_up_privileges(service, err) < 0 || catch_signals(err) < 0 ||
+        raise_descriptor_limit(err) < 0 || rpc_identity_load(service->name, err) < 0)
         return -1;
 
     /* The sockets come first, so that a second copy of the service touches nothing. */

@@ -20,6 +20,8 @@ struct service {
     const char *second_name;
     const struct rpc_service *const *second_services;
 
+    /* Optional. Called before any thread starts, if BERTH_CONFINE is on (see lib/confine). */
+    int (*confine)(struct error *err);
     /* Reads settings and builds the context. A failure ends the process. */
     int (*open)(void *context, struct error *err);
     /* Optional. Reaches dependencies and reconciles; until it succeeds the service is not ready.

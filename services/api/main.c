@@ -11,6 +11,7 @@
 #include "lib/sys/clock.h"
 #include "services/api/api.h"
 #include "services/api/build/service.h"
+#include "services/api/confinement.h"
 #include "services/api/controllers.h"
 #include "services/api/e2b/control.h"
 #include "services/api/e2b/envd/envd.h"
@@ -109,6 +110,7 @@ int main(int argc, char **argv)
         .services = services,
         .context = &api,
         .privileges = PRIVILEGES_BASIC,
+        .confine = confinement_enter,
         .open = open_api,
         .start = start_api,
         .measure = gauges_measure,

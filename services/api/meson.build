@@ -1,6 +1,6 @@
 api_sources = files(
-  'api.c', 'controllers.c', 'gauges.c', 'intercept.c', 'janitor.c', 'main.c', 'parallel.c', 'platform.c',
-  'worker.c',
+  'api.c', 'confinement.c', 'controllers.c', 'gauges.c', 'intercept.c', 'janitor.c', 'main.c',
+  'parallel.c', 'platform.c', 'worker.c',
 )
 foreach part : ['build', 'e2b', 'http', 'journal', 'node', 'port', 'sandbox', 'tenancy', 'vault', 'volume']
   subdir(part)
@@ -22,12 +22,13 @@ executable('berth-api',
       'migrations/0010_membership.sql',
       'migrations/0011_interrupted_runs.sql',
       'migrations/0012_hand_out.sql',
+      'migrations/0013_e2b_turns.sql',
     ),
     output: 'api_migrations.c',
     command: db_embed_migrations,
   ),
   dependencies: [
-    crypto_dep, db_dep, e2b_core_dep, envd_dep, http_front_dep, json_dep, lease_dep, policy_dep, port_answer_dep, protos_dep, rpc_dep, service_dep,
+    confine_dep, crypto_dep, db_dep, e2b_core_dep, envd_dep, http_front_dep, json_dep, lease_dep, policy_dep, port_answer_dep, protos_dep, rpc_dep, service_dep,
   ],
   install: true,
 )

@@ -2,9 +2,10 @@
 #include <sys/resource.h>
 
 #include "lib/config/config.h"
+#include "lib/confine/confine.h"
 #include "lib/db/db.h"
 #include "lib/service/service.h"
-#include "lib/sys/file.h"
+#include "lib/sys/cleanup.h"
 #include "services/credential/audit/audit.h"
 #include "services/credential/credential.h"
 #include "services/credential/keys/bundle_cache.h"
@@ -14,6 +15,19 @@
 
 extern const struct db_migration credential_migrations[];
 
+/* The file of master keys is replaced as a whole, so the service needs its folder. */
+static int confine_credential(struct error *err)
+{
+    AUTO(ruleset_close) struct ruleset rules = RULESET_NONE;
+    if (confine_begin("credential", &rules, err) < 0)
+        return -1;
+    char path[PATH_MAX];
+    confine_allow_listener(&rules, "injection");
+    ruleset_allow_beside(&rules, config_home_file("BERTH_MASTER_KEY_FILE", "master.key", path),
+                         REACH_WRITE);
+    return confine_finish(&rules, err);
+}
+
 static int open_credential(void *context, struct error *err)
 {
     struct credential *credential = context;
@@ -21,9 +35,9 @@ static int open_credential(void *context, struct error *err)
     if (setrlimit(RLIMIT_CORE, &(struct rlimit){0}) < 0)
         return error_errno(err, errno, "forbid core dumps");
 
-    char in_home[PATH_MAX];
-    if (file_path(in_home, err, "%s/master.key", config_home()) < 0 ||
-        keyring_new(config_text("BERTH_MASTER_KEY_FILE", in_home), &credential->keyring, err) < 0 ||
+    char path[PATH_MAX];
+    if (keyring_new(config_home_file("BERTH_MASTER_KEY_FILE", "master.key", path),
+                    &credential->keyring, err) < 0 ||
         db_open("credential", &credential->db, err) < 0 ||
         bundle_cache_new(&credential->bundles, err) < 0)
         return -1;
@@ -59,6 +73,7 @@ int main(int argc, char **argv)
         .second_services = (const struct rpc_service *const[]){&injection_service, NULL},
         .context = &credential,
         .privileges = PRIVILEGES_BASIC,
+        .confine = confine_credential,
         .open = open_credential,
         .start = start_credential,
         .close = close_credential,

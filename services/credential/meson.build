@@ -38,6 +38,6 @@ executable('berth-credential',
     output: 'credential_migrations.c',
     command: db_embed_migrations,
   ),
-  dependencies: [credential_core_dep, rpc_dep, service_dep],
+  dependencies: [confine_dep, credential_core_dep, rpc_dep, service_dep],
   install: true,
 )

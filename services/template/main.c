@@ -1,6 +1,8 @@
+#include "lib/confine/confine.h"
 #include "lib/db/db.h"
 #include "lib/rpc/server.h"
 #include "lib/service/service.h"
+#include "lib/sys/cleanup.h"
 #include "services/template/bases.h"
 #include "services/template/catalog.h"
 #include "services/template/plan.h"
@@ -27,6 +29,15 @@ static const struct rpc_service template_service = {
             {0},
         },
 };
+
+static int confine_service(struct error *err)
+{
+    AUTO(ruleset_close) struct ruleset rules = RULESET_NONE;
+    if (confine_begin("template", &rules, err) < 0 || confine_finish(&rules, err) < 0)
+        return -1;
+    confine_check_master_key();
+    return 0;
+}
 
 static int open_service(void *opaque, struct error *err)
 {
@@ -56,6 +67,7 @@ int main(int argc, char **argv)
         .services = (const struct rpc_service *const[]){&template_service, NULL},
         .context = &context,
         .privileges = PRIVILEGES_BASIC,
+        .confine = confine_service,
         .open = open_service,
         .start = start_service,
         .close = close_service,

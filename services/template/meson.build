@@ -5,6 +5,6 @@ executable('berth-template',
     output: 'template_migrations.c',
     command: db_embed_migrations,
   ),
-  dependencies: [crypto_dep, db_dep, protos_dep, rpc_dep, service_dep],
+  dependencies: [confine_dep, crypto_dep, db_dep, protos_dep, rpc_dep, service_dep],
   install: true,
 )

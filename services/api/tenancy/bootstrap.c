@@ -13,12 +13,14 @@
 
 #define KEY_FILE_MAX 4096
 
-/* Returns 1, or 0 if the file is missing. */
+/* Returns 1, or 0 if the file is missing or empty. */
 static int read_key(const char *path, char out[API_KEY_SIZE], struct error *err)
 {
     AUTO(buffer_free) struct buffer text = {0};
     if (file_read(path, KEY_FILE_MAX, &text, err) < 0)
         return err->errnum == ENOENT ? 0 : -1;
+    if (text.size == 0)
+        return 0;
     const char *key = text_trim(text.data);
     if (!api_key_is_valid(key))
         return error_set(err, ERROR_INVALID,
@@ -34,6 +36,8 @@ static int write_new_key(const char *path, char out[API_KEY_SIZE], struct error 
     char line[API_KEY_SIZE + 1];
     api_key_generate(out);
     text_format(line, sizeof(line), "%s\n", out);
+    if (access(path, F_OK) == 0) /* a confined api may fill it, but not replace it */
+        return file_write_text(path, line, err);
     return file_replace(path, line, strlen(line), 0600, true, err);
 }
 
@@ -79,12 +83,11 @@ static int warn_if_unknown(struct db *transaction, const char *key, const char *
 
 int auth_bootstrap(struct api *api, struct error *err)
 {
-    char in_home[PATH_MAX];
     AUTO(db_rollback) struct db *transaction = NULL;
-    if (file_path(in_home, err, "%s/admin.key", config_home()) < 0 ||
-        api_key_begin(api->db, &transaction, err) < 0)
+    if (api_key_begin(api->db, &transaction, err) < 0)
         return -1;
-    const char *path = config_text("BERTH_ADMIN_KEY_FILE", in_home);
+    char path[PATH_MAX];
+    config_home_file("BERTH_ADMIN_KEY_FILE", "admin.key", path);
 
     char key[API_KEY_SIZE];
     int found = read_key(path, key, err);
