@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 
 #include "cli/copy/pack.h"
+#include "cli/dockerignore.h"
 #include "cli/library.h"
 #include "lib/sys/cleanup.h"
 #include "lib/sys/clock.h"
@@ -38,8 +39,8 @@ struct hasher {
 
 static int stream(const struct build_input *input, pack_sink sink, void *context, struct error *err)
 {
-    if (input->is_folder)
-        return pack_folder(input->path, NULL, sink, context, err);
+    if (input->ignore)
+        return pack_folder(input->path, NULL, input->ignore, sink, context, err);
     AUTO(drop_fd) int fd = open(input->path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return error_errno(err, errno, "read %s", input->path);
@@ -127,7 +128,9 @@ int build_input_folder(const char *folder, const char *dockerfile, struct arena 
     recipe->dockerfile = (ProtobufCBinaryData){text.size, arena_copy(arena, text.data, text.size)};
     if (!recipe->dockerfile.data)
         return error_no_memory(err);
-    *input = (struct build_input){.path = folder, .is_folder = true};
+    *input = (struct build_input){.path = folder};
+    if (dockerignore_read(folder, arena, &input->ignore, err) < 0)
+        return -1;
     return announce(input, recipe, err);
 }
 

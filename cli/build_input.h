@@ -1,7 +1,5 @@
 #pragma once
 
-#include <stdbool.h>
-
 #include "berth/v1/template.pb-c.h"
 #include "cli/client/api.h"
 #include "lib/arena/arena.h"
@@ -9,7 +7,7 @@
 /* The local files that a build needs: a Dockerfile's context, or an image's archive. */
 struct build_input {
     const char *path;
-    bool is_folder;
+    struct dockerignore *ignore; /* NULL unless it is a folder */
     char digest[65];
 };
 

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "cli/copy/libarchive.h"
+#include "cli/dockerignore.h"
 #include "cli/output.h"
 #include "lib/sys/cleanup.h"
 #include "lib/sys/clock.h"
@@ -20,6 +21,7 @@ struct packer {
     struct archive_entry *entry;
     struct archive_entry_linkresolver *links;
     FTS *walk;
+    const struct dockerignore *ignore;
     pack_sink sink;
     void *context;
     struct error *err;
@@ -85,8 +87,13 @@ static int add_entry(struct packer *packer, const FTSENT *node, const char *name
     return has_content ? add_content(packer, node) : 0;
 }
 
-static int add_node(struct packer *packer, const FTSENT *node, const char *folder, const char *name)
+static int add_node(struct packer *packer, FTSENT *node, const char *folder, const char *name)
 {
+    const char *below = node->fts_path + strnlen(node->fts_path, strlen(folder));
+    below += strspn(below, "/");
+    bool is_folder = node->fts_info == FTS_D || node->fts_info == FTS_DNR;
+    if (packer->ignore && dockerignore_leaves_out(packer->ignore, below, is_folder))
+        return fts_set(packer->walk, node, FTS_SKIP);
     if (node->fts_info == FTS_DNR || node->fts_info == FTS_ERR || node->fts_info == FTS_NS)
         return error_errno(packer->err, node->fts_errno, "read %s", node->fts_path);
     if (node->fts_info == FTS_DP || (node->fts_level == FTS_ROOTLEVEL && !name))
@@ -95,8 +102,6 @@ static int add_node(struct packer *packer, const FTSENT *node, const char *folde
         output_note("left out %s: it is no file, folder or link", node->fts_path);
         return 0;
     }
-    const char *below = node->fts_path + strnlen(node->fts_path, strlen(folder));
-    below += strspn(below, "/");
     char path[PATH_MAX];
     if (file_path(path, packer->err, "%s%s%s", name ? name : "", name && *below ? "/" : "", below) <
         0)
@@ -141,10 +146,11 @@ static void packer_free(struct packer *packer)
         packer->lib.archive_write_free(packer->archive);
 }
 
-int pack_folder(const char *folder, const char *name, pack_sink sink, void *context,
-                struct error *err)
+int pack_folder(const char *folder, const char *name, const struct dockerignore *ignore,
+                pack_sink sink, void *context, struct error *err)
 {
-    AUTO(packer_free) struct packer packer = {.sink = sink, .context = context, .err = err};
+    AUTO(packer_free)
+    struct packer packer = {.ignore = ignore, .sink = sink, .context = context, .err = err};
     if (packer_open(&packer, folder) < 0)
         return -1;
     for (FTSENT *node; (node = fts_read(packer.walk));) {

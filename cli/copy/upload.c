@@ -51,7 +51,7 @@ static int send_block(void *api, const void *data, size_t size, struct error *er
 static int send_folder(struct api *api, void *context, struct error *err)
 {
     const struct upload *upload = context;
-    return pack_folder(upload->source, upload->name, send_block, api, err);
+    return pack_folder(upload->source, upload->name, NULL, send_block, api, err);
 }
 
 /* `mode` is NULL for a folder. */

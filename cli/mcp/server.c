@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/eventfd.h>
 
+#include "cli/mcp/line.h"
 #include "lib/json/protojson.h"
 #include "lib/sys/cleanup.h"
 #include "lib/sys/clock.h"
@@ -185,14 +186,19 @@ static json_t *greeting(const struct server *server, const json_t *parameters)
                      server->instructions);
 }
 
+static json_t *valid_id(const json_t *message)
+{
+    json_t *id = json_object_get(message, "id");
+    return json_is_string(id) || json_is_integer(id) ? id : NULL;
+}
+
 static void handle(struct server *server, const json_t *message)
 {
     const char *method = json_string_value(json_object_get(message, "method"));
     const json_t *parameters = json_object_get(message, "params");
-    json_t *id = json_object_get(message, "id");
-    bool has_id = json_is_string(id) || json_is_integer(id);
-    if (!method || (id && !has_id)) {
-        refuse(server, has_id ? id : NULL, INVALID_REQUEST,
+    json_t *id = valid_id(message);
+    if (!method || (!id && json_object_get(message, "id"))) {
+        refuse(server, id, INVALID_REQUEST,
                "a request is one object, with a method and a string or an integer for its id");
     } else if (!id) {
         if (text_equal(method, "notifications/cancelled"))
@@ -210,41 +216,39 @@ static void handle(struct server *server, const json_t *message)
     }
 }
 
-static void handle_line(struct server *server, const char *line, size_t size)
+static void handle_line(struct server *server, const struct line *line)
 {
-    if (strspn(line, " \t\r") >= size)
+    if (strspn(line->text.data ?: "", " \t\r") >= line->text.size)
         return;
     struct error err;
-    json_auto_t *message = protojson_parse(line, size, &err);
+    json_auto_t *message = protojson_parse(line->text.data, line->text.size, &err);
     if (message) {
         handle(server, message);
         return;
     }
+    json_auto_t *outline = line_parse_outline(line);
     text_make_utf8(err.message);
-    refuse(server, NULL, PARSE_ERROR, err.message);
+    refuse(server, valid_id(outline), PARSE_ERROR, err.message);
 }
 
-/* Of a line that is too long, only enough is kept for the parser to refuse it. */
-static void take_input(struct server *server, struct buffer *line, const char *data, size_t size)
+static int take_input(struct server *server, struct line *line, const char *data, size_t size,
+                      struct error *err)
 {
-    while (size > 0) {
-        const char *end = memchr(data, '\n', size);
-        size_t length = end ? (size_t)(end - data) + 1 : size;
-        if (line->size <= PROTOJSON_SIZE_MAX)
-            buffer_append(line, data, length - (end != NULL));
-        if (end && line->size > 0 && !line->failed) {
-            handle_line(server, line->data, line->size);
-            line->size = 0;
-        }
-        data += length;
-        size -= length;
+    for (const char *end; (end = memchr(data, '\n', size)); data = end + 1) {
+        size_t length = (size_t)(end - data);
+        if (line_append(line, data, length, err) < 0)
+            return -1;
+        handle_line(server, line);
+        line_free(line);
+        size -= length + 1;
     }
+    return line_append(line, data, size, err);
 }
 
 static int read_input(struct server *server, int stop_fd, struct error *err)
 {
-    AUTO(buffer_free) struct buffer line = {0};
-    while (buffer_check(&line, err) == 0) {
+    AUTO(line_free) struct line line = {0};
+    for (;;) {
         struct pollfd watches[] = {{.fd = STDIN_FILENO, .events = POLLIN},
                                    {.fd = stop_fd, .events = POLLIN}};
         (void)poll(watches, COUNT_OF(watches), -1);
@@ -252,12 +256,11 @@ static int read_input(struct server *server, int stop_fd, struct error *err)
         ssize_t size = watches[1].revents ? 0 : read(STDIN_FILENO, data, sizeof(data));
         if (size == 0)
             return 0;
-        if (size > 0)
-            take_input(server, &line, data, (size_t)size);
-        else if (errno != EAGAIN && errno != EINTR)
+        if (size < 0 && errno != EAGAIN && errno != EINTR)
             return error_errno(err, errno, "read standard input");
+        if (size > 0 && take_input(server, &line, data, (size_t)size, err) < 0)
+            return -1;
     }
-    return -1;
 }
 
 int mcp_serve(struct workspace *workspace, const char *instructions, int stop_fd, struct error *err)

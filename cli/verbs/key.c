@@ -6,7 +6,6 @@ static const struct flag create_flags[] = {
     {"project", "NAME", "its project (default: this key's own)", .field = "project"},
     {"org", "NAME", "its organisation (default: this key's own)", .field = "org"},
     {"role", "ROLE", "project, admin or operator (default: project)", .field = "role"},
-    {"name", "NOTE", "what it is for", .field = "name"},
     {0},
 };
 
@@ -49,7 +48,8 @@ static const struct verb create = {
     .name = "create",
     .arguments = "[NOTE]",
     .summary = "Make an API key, and print it",
-    .details = "Only a hash is stored, so the key is never shown again.\n",
+    .details =
+        "NOTE says what it is for. Only a hash is stored, so the key is never shown again.\n",
     .flags = {create_flags},
     .most_arguments = 1,
     .shows = true,

@@ -201,7 +201,6 @@ static const struct verb rotate_master_key = {
     .name = "rotate-master-key",
     .summary = "Wrap every stored key under a new master key",
     .details = "The new key is added to the master key file, so back that up again afterwards.\n",
-    .flags = {action_no_flags},
     .shows = true,
     .run = run_rotate_master_key,
 };

@@ -165,3 +165,19 @@ def test_bad_messages_get_errors_and_the_server_goes_on(stack):
         (2, -32602),
     ]
     assert last == {"jsonrpc": "2.0", "id": "last", "result": {}}
+
+
+def test_a_request_that_cannot_be_parsed_is_refused_by_its_id(stack):
+    huge = {"id": "inner", "content": '\\"}], "id": 0 {[\\' * 200_000}
+    deep = json.loads("[" * 100 + "]" * 100)
+    requests = [
+        {"id": 1, "method": "tools/call", "params": huge},
+        {"method": "tools/call", "params": huge, "id": 'la"st}'},
+        {"method": "tools/call", "params": {"content": "half a pair: \ud83d"}, "id": 3},
+        {"method": "tools/call", "params": deep, "id": 4},
+    ]
+    said = stack.berth("mcp", input="".join(json.dumps(each) + "\n" for each in requests)).out
+    answers = [json.loads(line) for line in said.splitlines()]
+    assert [each["id"] for each in answers] == [each["id"] for each in requests]
+    assert {each["error"]["code"] for each in answers} == {-32700}
+    assert "limit of 1 MiB" in answers[1]["error"]["message"]

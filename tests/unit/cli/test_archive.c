@@ -219,7 +219,7 @@ static void a_tree_round_trips(void **state)
                          utimensat(AT_FDCWD, "source/sub", (struct timespec[]){{9, 0}, {9, 0}}, 0),
                      0);
     tar_size = 0;
-    assert_ok(pack_folder("source/", "renamed", append_tar, NULL, &err), err);
+    assert_ok(pack_folder("source/", "renamed", NULL, append_tar, NULL, &err), err);
     assert_string_equal(tar, "renamed/");
     assert_ok(unpack_tar(), err);
 
@@ -243,11 +243,12 @@ static int refuse(void *calls, const void *data, size_t size, struct error *erro
 static void packing_stops_at_the_first_failure(void **state)
 {
     int calls = 0;
-    assert_fails(pack_folder("absent", "a", refuse, &calls, &err), err, ERROR_INTERNAL, "absent");
+    assert_fails(pack_folder("absent", "a", NULL, refuse, &calls, &err), err, ERROR_INTERNAL,
+                 "absent");
     assert_int_equal(calls, 0);
     scratch_write("big", "");
     assert_int_equal(truncate("big", 1 << 20), 0);
-    assert_fails(pack_folder(".", NULL, refuse, &calls, &err), err, ERROR_EXHAUSTED,
+    assert_fails(pack_folder(".", NULL, NULL, refuse, &calls, &err), err, ERROR_EXHAUSTED,
                  "disk is full");
     assert_int_equal(calls, 1);
 }
