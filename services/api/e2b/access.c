@@ -1,6 +1,7 @@
 #include "services/api/e2b/access.h"
 
 #include "lib/db/db.h"
+#include "lib/fault/fault.h"
 #include "lib/sys/cleanup.h"
 #include "lib/text/text.h"
 #include "services/api/api.h"
@@ -73,7 +74,8 @@ static int search(const struct api *api, bool (*matches)(const char *token, void
 {
     AUTO(arena_free) struct arena scratch = {0};
     struct db_rows rows;
-    if (db_query(api->db,
+    if (fault_point("signed-url-search", err) < 0 ||
+        db_query(api->db,
                  "SELECT project_id, id FROM (SELECT project_id, id FROM sandboxes"
                  " WHERE state = 'running' OR interrupted"
                  " OR state IN ('paused', 'suspended') AND NOT manual_wake"

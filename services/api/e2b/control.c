@@ -218,20 +218,15 @@ static void on_release(void *state)
     buffer_free(&call->received);
 }
 
-static int open_door(struct api *api, struct rpc_channel *self, struct http_application *out,
-                     struct error *err)
+static int open_door(const struct door_inside *inside, void **out_context, struct error *err)
 {
     AUTO(drop_memory) struct control *control = calloc(1, sizeof(*control));
     if (!control)
         return error_no_memory(err);
-    *control = (struct control){.api = api, .self = self};
+    *control = (struct control){.api = inside->api, .self = inside->self};
     if (e2b_feeders_new(&control->feeders, err) < 0)
         return -1;
-    *out = (struct http_application){.context = TAKE(control),
-                                     .begin = on_begin,
-                                     .receive = on_receive,
-                                     .finish = on_finish,
-                                     .release = on_release};
+    *out_context = TAKE(control);
     return 0;
 }
 
@@ -242,4 +237,11 @@ static void close_door(void *context)
     free(control);
 }
 
-const struct door e2b_door = {.open = open_door, .close = close_door};
+const struct door e2b_door = {
+    .application = {.begin = on_begin,
+                    .receive = on_receive,
+                    .finish = on_finish,
+                    .release = on_release},
+    .open = open_door,
+    .close = close_door,
+};

@@ -11,6 +11,7 @@
 #include "services/api/e2b/route.h"
 #include "services/api/e2b/rules.h"
 #include "services/api/e2b/snapshots.h"
+#include "services/api/e2b/turn.h"
 #include "services/api/e2b/view.h"
 
 #define MASK_MAX 255
@@ -84,7 +85,9 @@ static json_t *make_notes(const json_t *body, const char *template)
     if (json_object_get(body, "network") &&
         json_object_update(network, json_object_get(body, "network")) < 0)
         return NULL;
-    json_object_del(network, "rules");
+    if (json_object_del(network, "rules") == 0 &&
+        json_object_set_new(notes, "awaitsRules", json_true()) < 0)
+        return NULL;
     if (!*e2b_text(network, "maskRequestHost"))
         json_object_del(network, "maskRequestHost");
     json_t *given =
@@ -147,6 +150,7 @@ static json_t *make_request(struct e2b_call *call, const json_t *notes)
 static int change_network(struct e2b_call *call, const Berth__V1__Sandbox *sandbox, json_t *rules,
                           json_t *secrets, json_t *egress, json_t *notes, struct error *err)
 {
+    json_object_del(notes, "awaitsRules");
     if (e2b_rules_keep(call, rules, notes, err) < 0 ||
         e2b_rules_apply(call, sandbox, secrets, egress, err) < 0)
         return -1;
@@ -161,6 +165,28 @@ static void discard(struct e2b_call *call, const char *id)
     if (e2b_ask(call, SANDBOXES, "DeleteSandbox", json_pack("{ss}", "sandbox_id", id), NULL, &err) <
         0)
         log_warn("delete sandbox %s, which could not be set up: %s", id, err.message);
+}
+
+/* A sandbox's own secrets can only follow it. A repeated create waits for that or finds it done,
+ * and must neither undo a later change nor discard what the first one returned. */
+static int add_rules(struct e2b_call *call, const char *id, json_t *rules, json_t *secrets,
+                     json_t *egress, struct error *err)
+{
+    AUTO(e2b_turn_end) struct e2b_turn turn = {0};
+    Berth__V1__Sandbox *sandbox;
+    if (e2b_turn_take(&turn, call->api, id, err) < 0 ||
+        e2b_ask(call, SANDBOXES, "GetSandbox", json_pack("{ss}", "sandbox_id", id), &sandbox, err) <
+            0)
+        return -1;
+    json_auto_t *notes = notes_parse(sandbox->annotation);
+    if (!notes)
+        return error_no_memory(err);
+    if (e2b_flag(notes, "awaitsRules", false) &&
+        change_network(call, sandbox, rules, secrets, egress, notes, err) < 0) {
+        discard(call, id);
+        return -1;
+    }
+    return 0;
 }
 
 static int create(struct e2b_call *call, struct error *err)
@@ -184,19 +210,9 @@ static int create(struct e2b_call *call, struct error *err)
         add_mounts(json_object_get(call->body, "volumeMounts"), json_object_get(request, "volumes"),
                    err) < 0 ||
         add_source(call, &name, request, err) < 0 ||
-        e2b_ask_once(call, SANDBOXES, "CreateSandbox", json_incref(request), &sandbox, err) < 0)
+        e2b_ask_once(call, SANDBOXES, "CreateSandbox", json_incref(request), &sandbox, err) < 0 ||
+        (rules && add_rules(call, sandbox->id, rules, secrets, request, err) < 0))
         return -1;
-
-    /* A sandbox's own secrets can only follow it. A repeated create finds that done, and must
-     * neither undo a later change nor discard what the first one returned. */
-    if (rules && e2b_ask(call, SANDBOXES, "GetSandbox",
-                         json_pack("{ss}", "sandbox_id", sandbox->id), &sandbox, err) < 0)
-        return -1;
-    if (rules && text_equal(sandbox->annotation, e2b_text(request, "annotation")) &&
-        change_network(call, sandbox, rules, secrets, request, notes, err) < 0) {
-        discard(call, sandbox->id);
-        return -1;
-    }
     call->reply = e2b_view_handle(call, sandbox, err);
     return call->reply ? 0 : -1;
 }
@@ -224,6 +240,10 @@ static int update_network(struct e2b_call *call, struct error *err)
     if (!secrets ||
         e2b_egress(call->body, e2b_flag(call->body, "allow_internet_access", true), egress, err) <
             0 ||
+        e2b_find_sandbox(call, &sandbox, err) < 0)
+        return -1;
+    AUTO(e2b_turn_end) struct e2b_turn turn = {0};
+    if (e2b_turn_take(&turn, call->api, sandbox->id, err) < 0 ||
         e2b_find_sandbox(call, &sandbox, err) < 0)
         return -1;
     json_auto_t *notes = notes_parse(sandbox->annotation);

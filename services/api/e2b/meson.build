@@ -24,6 +24,7 @@ api_sources += files(
   'secrets.c',
   'snapshots.c',
   'templates.c',
+  'turn.c',
   'view.c',
   'volumes.c',
 )

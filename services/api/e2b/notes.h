@@ -10,6 +10,7 @@
  *   template              the name that it was created from
  *   network               as it was given, but without `rules`
  *   sealedRules           those, which may hold credentials
+ *   awaitsRules           true from its creation until those are in place
  *   allowInternetAccess, autoResume, autoPauseMemory   as they were given
  *   pausedEpoch, pausedMemory   a pause that differed from `autoPauseMemory`, and when it was
  */

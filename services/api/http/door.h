@@ -21,12 +21,17 @@ enum door_kind {
 /* Where E2B's SDKs expect the in-guest protocol. */
 #define DOOR_ENVD_PORT 49983
 
+/* What lies behind every door, and outlives it. */
+struct door_inside {
+    struct api *api;
+    struct rpc_channel *self; /* leads to the api's own gRPC services */
+};
+
 struct door {
-    /* Fills `out`, whose `refuse` is never called. `self` leads to the api's own gRPC services, and
-     * outlives the door. */
-    int (*open)(struct api *api, struct rpc_channel *self, struct http_application *out,
-                struct error *err);
-    /* Optional. Takes the application's context, once no request is left. */
+    /* Its `refuse` is never called. Its context is from `open`, or else the struct door_inside. */
+    struct http_application application;
+    /* Both or neither. `close` comes once no request is left. */
+    int (*open)(const struct door_inside *inside, void **out_context, struct error *err);
     void (*close)(void *context);
 };
 

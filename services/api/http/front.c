@@ -17,7 +17,7 @@ static const struct http_limits limits = {
 };
 
 struct http_front {
-    struct rpc_channel *channel;
+    struct door_inside inside;
     const struct door *doors[DOOR_COUNT]; /* those that are open */
     struct http_application applications[DOOR_COUNT];
     bool plain_from_anywhere;
@@ -49,12 +49,18 @@ static void on_malformed(struct http_request *request, unsigned status, const ch
 static int open_doors(struct http_front *front, struct api *api,
                       const struct door *const doors[DOOR_COUNT], struct error *err)
 {
+    front->inside.api = api;
     char target[PATH_MAX];
     if (config_grpc_socket("api", target, err) < 0 ||
-        rpc_channel_new(target, &front->channel, err) < 0)
+        rpc_channel_new(target, &front->inside.self, err) < 0)
         return -1;
     for (size_t i = 0; i < DOOR_COUNT; i++) {
-        if (doors[i] && doors[i]->open(api, front->channel, &front->applications[i], err) < 0)
+        if (!doors[i])
+            continue;
+        struct http_application *application = &front->applications[i];
+        *application = doors[i]->application;
+        application->context = &front->inside;
+        if (doors[i]->open && doors[i]->open(&front->inside, &application->context, err) < 0)
             return -1;
         front->doors[i] = doors[i];
     }
@@ -112,6 +118,6 @@ void http_front_stop(struct http_front *front)
         if (front->doors[i] && front->doors[i]->close)
             front->doors[i]->close(front->applications[i].context);
     }
-    rpc_channel_free(front->channel);
+    rpc_channel_free(front->inside.self);
     free(front);
 }

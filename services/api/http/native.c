@@ -160,23 +160,25 @@ static void close_native(void *context)
     free(native);
 }
 
-static int open_native(struct api *api, struct rpc_channel *self, struct http_application *out,
-                       struct error *err)
+static int open_native(const struct door_inside *inside, void **out_context, struct error *err)
 {
     struct native *native = calloc(1, sizeof(*native));
     if (!native)
         return error_no_memory(err);
-    native->channel = self;
+    native->channel = inside->self;
     if (openapi_write(&native->openapi, err) < 0) {
         close_native(native);
         return -1;
     }
-    *out = (struct http_application){.context = native,
-                                     .begin = on_begin,
-                                     .receive = on_receive,
-                                     .finish = on_finish,
-                                     .release = on_release};
+    *out_context = native;
     return 0;
 }
 
-const struct door native_door = {open_native, close_native};
+const struct door native_door = {
+    .application = {.begin = on_begin,
+                    .receive = on_receive,
+                    .finish = on_finish,
+                    .release = on_release},
+    .open = open_native,
+    .close = close_native,
+};

@@ -21,14 +21,9 @@
 #define NOT_FOUND "The sandbox was not found"
 #define NOT_OPEN "The sandbox is running but port is not open"
 
-struct port_door {
-    const struct api *api;
-    struct rpc_stub tunnels;
-};
-
 /* One request, and the connection to the guest that it gets. */
 struct proxy {
-    const struct port_door *door;
+    const struct door_inside *inside;
     struct http_request *http;
     struct door_address address;
     struct question question;
@@ -80,7 +75,7 @@ static void blame_guest(const struct proxy *proxy, const char *complaint)
 {
     struct error err;
     struct e2b_access access;
-    if (e2b_access_find(proxy->door->api, proxy->address.sandbox_id, http_arena(proxy->http),
+    if (e2b_access_find(proxy->inside->api, proxy->address.sandbox_id, http_arena(proxy->http),
                         &access, &err) < 0)
         refuse_for(proxy, &err);
     else
@@ -146,7 +141,8 @@ static int connect_guest(struct proxy *proxy, const struct pass *pass, struct er
     if (project && pass->by_key)
         metadata[1] = (struct rpc_metadata){"berth-project", project};
     const struct rpc_options options = {.metadata = metadata};
-    if (rpc_stream_open(proxy->door->tunnels, "Connect", &options, &proxy->stream, err) < 0)
+    const struct rpc_stub tunnels = {proxy->inside->self, &berth__v1__tunnel_service__descriptor};
+    if (rpc_stream_open(tunnels, "Connect", &options, &proxy->stream, err) < 0)
         return -1;
     http_on_hangup(proxy->http, cancel_stream, proxy->stream);
 
@@ -165,9 +161,9 @@ static void start(struct proxy *proxy)
     struct error err;
     struct e2b_access access;
     struct pass pass;
-    if (e2b_access_find(proxy->door->api, proxy->address.sandbox_id, http_arena(http), &access,
+    if (e2b_access_find(proxy->inside->api, proxy->address.sandbox_id, http_arena(http), &access,
                         &err) < 0 ||
-        pass_check(proxy->door->api, http, &access, proxy->address.port, &pass, &err) < 0) {
+        pass_check(proxy->inside->api, http, &access, proxy->address.port, &pass, &err) < 0) {
         refuse_for(proxy, &err);
         return;
     }
@@ -192,12 +188,12 @@ static void start(struct proxy *proxy)
         refuse_for(proxy, &err);
 }
 
-static void *on_begin(struct http_request *http, void *door)
+static void *on_begin(struct http_request *http, void *inside)
 {
     struct proxy *proxy = arena_alloc(http_arena(http), 1, sizeof(*proxy));
     if (!proxy)
         return NULL;
-    *proxy = (struct proxy){.door = door, .http = http, .address = door_address(http)};
+    *proxy = (struct proxy){.inside = inside, .http = http, .address = door_address(http)};
     if (!proxy->address.port || !*proxy->address.sandbox_id)
         refuse(proxy, 400, "Invalid host: it must be PORT-ID.DOMAIN");
     else if (!proxy->address.by_host && proxy->address.port != PASS_INTERPRETER_PORT)
@@ -303,19 +299,9 @@ static void on_release(void *state)
     answer_free(&proxy->answer);
 }
 
-static int open_door(struct api *api, struct rpc_channel *self, struct http_application *out,
-                     struct error *err)
-{
-    struct port_door *door = malloc(sizeof(*door));
-    if (!door)
-        return error_no_memory(err);
-    *door = (struct port_door){api, {self, &berth__v1__tunnel_service__descriptor}};
-    *out = (struct http_application){.context = door,
-                                     .begin = on_begin,
-                                     .receive = on_receive,
-                                     .finish = on_finish,
-                                     .release = on_release};
-    return 0;
-}
-
-const struct door port_door = {open_door, free};
+const struct door port_door = {
+    .application = {.begin = on_begin,
+                    .receive = on_receive,
+                    .finish = on_finish,
+                    .release = on_release},
+};

@@ -67,4 +67,31 @@ def flood(listener):
                 connection.sendall(b"\x02\x00\x00\x00" * 16384)
 
 
+def field(number, data):
+    """A protobuf field of bytes."""
+    size, head = len(data), [number << 3 | 2]
+    while size > 0x7F:
+        head.append(size & 0x7F | 0x80)
+        size >>= 7
+    return bytes([*head, size]) + data
+
+
+def exaggerate(listener):
+    """Replies that are each valid, and more than any real agent would say."""
+    running = b"\x08\x01\x20\x01" + field(2, b"sh") + field(2, b"\x01" * 400_000)
+    more = field(2, b"1")
+    listings = iter([field(1, running) + more] * 8 + [b""])
+    while True:
+        with contextlib.suppress(OSError), listener.accept()[0] as connection:
+            opening = connection.recv(int.from_bytes(connection.recv(4)[1:]))
+            reply = b""
+            if b"ListProcesses" in opening:
+                reply = next(listings, more)
+            elif b"WriteFile" in opening:
+                reply = field(2, b"/long" * 2000)
+            connection.sendall(b"\x02" + len(reply).to_bytes(3) + reply + b"\x04\0\0\0")
+            while connection.recv(4096):
+                pass
+
+
 globals()[sys.argv[1]](take_port())

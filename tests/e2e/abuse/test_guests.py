@@ -114,3 +114,20 @@ def test_an_agent_that_stalls_does_not_stop_a_suspend(stack, hostile):
     wait_until(lambda: stalls(hostile) and stalls(hostile))
     stack.berth("suspend", hostile)
     assert hostile.state == "suspended"
+
+
+def test_e2b_s_calls_keep_only_so_much_of_what_an_agent_says(stack, hostile):
+    def ask(path, data, kind="application/json"):
+        headers = {"X-Access-Token": token, "Content-Type": kind}
+        return http.post(path, data=data, headers=headers, expect=None).json
+
+    def upload():
+        return str(ask("/files?path=/tmp/a", b"text", "application/octet-stream"))
+
+    http = stack.http.with_key(None)
+    shown = http.get(f"/sandboxes/{hostile.id}", headers={"X-API-Key": stack.key})
+    token = shown.json["envdAccessToken"]
+    replace_agent(hostile, "exaggerate")
+    wait_until(lambda: "a path that is too long" in upload(), "a long path to be refused")
+    assert "over 16 MiB" in ask("/process.Process/List", b"{}")["message"]
+    assert "has no end" in ask("/process.Process/List", b"{}")["message"]

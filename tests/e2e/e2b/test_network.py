@@ -1,6 +1,7 @@
 """E2B's network settings, rules and secrets, against the servers of the test's own world."""
 
 import secrets
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -135,16 +136,42 @@ def test_rules_add_headers_that_the_guest_never_holds(e2b, stack, world, create,
     stack.berth("secret", "rm", "bound")
 
 
+def header_for(host):
+    return {host: [{"transform": {"headers": {"Key": "value"}}}]}
+
+
+def create_with_rules(stack, key):
+    body = {"templateID": "base", "timeout": 600, "network": {"rules": header_for("a.test")}}
+    headers = {"X-API-Key": stack.key, "Idempotency-Key": key}
+    return stack.http.with_key(None).post("/sandboxes", body, headers=headers).json["sandboxID"]
+
+
 @pytest.mark.newest_sdk
 def test_a_repeated_create_undoes_no_later_change(e2b, stack, sandboxes):
-    def create():
-        rules = {"a.test": [{"transform": {"headers": {"Key": "value"}}}]}
-        body = {"templateID": "base", "timeout": 600, "network": {"rules": rules}}
-        headers = {"X-API-Key": stack.key, "Idempotency-Key": key}
-        return stack.http.with_key(None).post("/sandboxes", body, headers=headers).json["sandboxID"]
-
     key = secrets.token_hex(8)
-    box = sandboxes.adopt(create())
-    e2b.Sandbox.connect(box.id).update_network({"deny_out": [ALL]})
-    assert create() == box.id
+    box = sandboxes.adopt(create_with_rules(stack, key))
+    for network in ({}, {"deny_out": [ALL]}):
+        e2b.Sandbox.connect(box.id).update_network(network)
+        assert create_with_rules(stack, key) == box.id
+        assert box.show()["policy"]["secrets"] == []
     assert box.show()["policy"]["allow"] == []
+
+
+@pytest.mark.newest_sdk
+def test_overlapping_creates_and_updates_leave_one_set_of_rules(e2b, stack, sandboxes):
+    def ruled_hosts():
+        listed = stack.http.get("/v1/secrets", params={"sandbox_id": box.id}).json["secrets"]
+        own = [secret for secret in listed if secret["sandbox_id"]]
+        assert [secret["name"] for secret in own] == box.show()["policy"]["secrets"]
+        return own[0]["hosts"]
+
+    with ThreadPoolExecutor(6) as pool:
+        (made,) = set(pool.map(create_with_rules, [stack] * 6, [secrets.token_hex(8)] * 6))
+        box = sandboxes.adopt(made)
+        assert ruled_hosts() == ["a.test"]
+
+        handle = e2b.Sandbox.connect(made)
+        list(
+            pool.map(handle.update_network, ({"rules": header_for(f"{n}.test")} for n in "bcdefg"))
+        )
+        assert ruled_hosts() == list(handle.get_info().network["rules"])

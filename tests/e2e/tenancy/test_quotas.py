@@ -188,6 +188,31 @@ def test_a_call_rate_is_shared_by_replicas_and_by_grpc(stack, tenant, replica):
     tenant.one.http.get("/v1/sandboxes")
 
 
+def test_a_port_s_visitors_use_none_of_the_call_rate(stack, tenant):
+    def visit():
+        host = {"Host": f"8000-{sandbox.id}.{domain}"}
+        return stack.http.with_key(None).get("/", headers=host, expect=None)
+
+    domain = stack.exports()["E2B_DOMAIN"]
+    with Sandboxes(tenant.one) as sandboxes:
+        sandbox = sandboxes.create()
+        tenant.one.http.put(f"{sandbox.path}/ports/8000", {"public": True})
+        limit(tenant, "--rate", "2/d")
+        for status in (200, 200, 429):
+            # With no server there, this is the guest's own answer.
+            assert "port is not open" in visit().json["message"]
+            tenant.one.http.get(sandbox.path, expect=status)
+        assert "port is not open" in visit().json["message"]
+        assert (
+            "call rate"
+            in tenant.one.http.get(
+                f"{sandbox.path}/ports/8000:connect",
+                headers={"Connection": "Upgrade", "Upgrade": "berth-tcp"},
+                expect=429,
+            ).error["message"]
+        )
+
+
 def test_the_cli_waits_out_a_short_refusal(tenant):
     limit(tenant, "--rate", "1/s")
     assert tenant.one.berth("run", "--", "echo", "patient").out == "patient"

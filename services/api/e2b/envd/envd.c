@@ -1,16 +1,9 @@
 #include "services/api/e2b/envd/envd.h"
 
-#include <stdlib.h>
-
 #include "lib/text/text.h"
 #include "services/api/e2b/envd/admit.h"
 #include "services/api/e2b/envd/connect.h"
 #include "services/api/e2b/envd/files.h"
-
-struct envd {
-    const struct api *api;
-    struct rpc_channel *self;
-};
 
 static int answer_health(struct envd_call *call, struct error *err)
 {
@@ -48,15 +41,15 @@ static const struct envd_steps *choose_steps(struct envd_call *call)
 
 static void *on_begin(struct http_request *request, void *context)
 {
-    const struct envd *envd = context;
+    const struct door_inside *inside = context;
     struct envd_call *call = arena_alloc(http_arena(request), 1, sizeof(*call));
     if (!call)
         return NULL;
     *call = (struct envd_call){
         .http = request,
         .arena = http_arena(request),
-        .api = envd->api,
-        .self = envd->self,
+        .api = inside->api,
+        .self = inside->self,
         .user = "",
     };
     http_add_header(request, "Access-Control-Allow-Origin", "*");
@@ -98,19 +91,9 @@ static void on_release(void *state)
         call->steps->release(call);
 }
 
-static int open_door(struct api *api, struct rpc_channel *self, struct http_application *out,
-                     struct error *err)
-{
-    struct envd *envd = malloc(sizeof(*envd));
-    if (!envd)
-        return error_no_memory(err);
-    *envd = (struct envd){api, self};
-    *out = (struct http_application){.context = envd,
-                                     .begin = on_begin,
-                                     .receive = on_receive,
-                                     .finish = on_finish,
-                                     .release = on_release};
-    return 0;
-}
-
-const struct door envd_door = {.open = open_door, .close = free};
+const struct door envd_door = {
+    .application = {.begin = on_begin,
+                    .receive = on_receive,
+                    .finish = on_finish,
+                    .release = on_release},
+};

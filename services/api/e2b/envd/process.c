@@ -5,6 +5,7 @@
 
 #include "berth/v1/process.pb-c.h"
 #include "lib/sys/cleanup.h"
+#include "lib/text/quantity.h"
 #include "lib/text/text.h"
 #include "services/api/e2b/envd/connect.h"
 #include "services/api/e2b/envd/output.h"
@@ -13,6 +14,7 @@
 #define PAGE_SIZE 1000
 /* More than all that an agent remembers can fill. */
 #define PAGES_MAX 48
+#define LIST_BYTES_MAX (16 * MIB)
 
 static bool is_running(const Berth__V1__Process *process)
 {
@@ -60,8 +62,6 @@ static json_t *describe_config(const Berth__V1__Process *process)
                      message_string_of(process->n_argv ? process->argv[0] : envd_bytes("")), "args",
                      arguments, "envs", variables, "cwd", message_string_of(process->cwd));
 }
-
-#define LIST_BYTES_MAX ((size_t)16 << 20)
 
 static void append_process(const Berth__V1__Process *process, void *context)
 {
