@@ -109,6 +109,16 @@ int quantity_parse_ms(const char *text, uint64_t *out, struct error *err)
     return 0;
 }
 
+const char *quantity_format_count(uint64_t count, char out[QUANTITY_TEXT_SIZE])
+{
+    size_t length = 1;
+    for (uint64_t rest = count; rest >= 10; rest /= 10)
+        length++;
+    for (out[length] = '\0'; length > 0; count /= 10)
+        out[--length] = (char)('0' + count % 10);
+    return out;
+}
+
 const char *quantity_format_bytes(uint64_t bytes, char out[QUANTITY_TEXT_SIZE])
 {
     int step = 0;

@@ -22,5 +22,8 @@ int quantity_parse_ms(const char *text, uint64_t *out, struct error *err);
 
 #define QUANTITY_TEXT_SIZE 32
 
+/* Writes decimal digits, far faster than printf(), and returns `out`. */
+const char *quantity_format_count(uint64_t count, char out[QUANTITY_TEXT_SIZE]);
+
 /* Writes a size such as "512M" or "1.5G", and returns `out`. */
 const char *quantity_format_bytes(uint64_t bytes, char out[QUANTITY_TEXT_SIZE]);

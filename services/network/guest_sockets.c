@@ -29,6 +29,10 @@ static int open_bound(int type, uint16_t port, struct error *err)
     if (!ready || !turn_on(fd, IPPROTO_IP, IP_TRANSPARENT) ||
         bind(fd, (const struct sockaddr *)&any, sizeof(any)) < 0)
         return error_errno(err, errno, "bind port %u", port);
+    /* The link to a guest is never congested, so a host's default of BBR would only add the cost of
+     * its pacing timers. Every kernel has Reno. */
+    if (type == SOCK_STREAM)
+        (void)setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", sizeof("reno"));
     return take_fd(&fd);
 }
 

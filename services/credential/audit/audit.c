@@ -3,6 +3,7 @@
 #include "lib/fault/fault.h"
 #include "lib/sys/cleanup.h"
 #include "lib/sys/clock.h"
+#include "lib/text/encoding.h"
 #include "lib/text/id.h"
 #include "lib/text/text.h"
 #include "services/credential/audit/chain.h"
@@ -85,6 +86,56 @@ static int encode_entry(const struct entry *entry, char *now, struct chain *chai
     return 0;
 }
 
+/* Of a log's end, from `before` to where `chain` is. Rows are inserted only if it succeeds. */
+struct move {
+    const char *log_id;
+    uint64_t before;
+    const struct chain *chain;
+    int64_t secret_changes;
+};
+
+#define MOVE_SQL                                                                                   \
+    "WITH moved AS (UPDATE audit_logs SET sequence = $3, link = $4"                                \
+    "  WHERE id = $1 AND sequence = $2 AND (SELECT count FROM secret_changes) <= $5 RETURNING id)"
+#define MOVE_ARGS(move)                                                                            \
+    DB_TEXT((move)->log_id), DB_INT((move)->before), DB_INT((move)->chain->sequence),              \
+        DB_BYTES((move)->chain->link, CRYPTO_HASH_SIZE), DB_INT((move)->secret_changes)
+
+/* The usual case, which is spared the cost of JSON at both ends. */
+static int insert_row(struct db *db, const struct move *move, const struct row_writer *rows,
+                      struct error *err)
+{
+    const Berth__V1__AuditRecord *r = &rows->last;
+    char kind[PROTOJSON_NAME_SIZE], hash[CHAIN_HASH_TEXT_SIZE];
+    hex_encode(rows->last_hash, sizeof(rows->last_hash), hash);
+    return db_execute(
+        db,
+        MOVE_SQL " INSERT INTO audit_records SELECT id, $3, $6, $7, $8, $9, $10, $11, $12, $13,"
+                 "  $14, $15, $16, $17, $18, $19, $20, $21 FROM moved",
+        DB_ARGS(MOVE_ARGS(move), DB_TEXT(r->time), DB_TEXT(row_kind_name(r->kind, kind)),
+                DB_TEXT(r->sandbox_id), DB_TEXT(r->actor), DB_TEXT(r->action), DB_TEXT(r->secret),
+                DB_INT(r->secret_version), DB_TEXT(r->host), DB_INT(r->port), DB_TEXT(r->method),
+                DB_TEXT(r->path), DB_TEXT(r->detail), DB_TEXT(r->rule), DB_INT(r->omitted),
+                DB_TEXT(hash), DB_BYTES(rows->before_last, rows->before_last_size)),
+        err);
+}
+
+static int insert_rows(struct db *db, const struct move *move, struct row_writer *rows,
+                       struct error *err)
+{
+    if (row_finish(rows, err) < 0)
+        return -1;
+    return db_execute(
+        db,
+        MOVE_SQL
+        " INSERT INTO audit_records"
+        " SELECT moved.id, r.sequence, r.time, r.kind, r.sandbox_id, r.actor, r.action, r.secret,"
+        "  r.secret_version, r.host, r.port, r.method, r.path, r.detail, r.rule, r.omitted, r.hash,"
+        "  decode(split_part($7, ',', r.ordinality::integer), 'hex')"
+        " FROM moved, json_populate_recordset(NULL::audit_records, $6) WITH ORDINALITY r",
+        DB_ARGS(MOVE_ARGS(move), DB_TEXT(rows->records.data), DB_TEXT(rows->earlier.data)), err);
+}
+
 /* Appends in one statement. Returns 0, having written nothing, if the log no longer ends where
  * `chain` did, or if `guarded` and an entry has become outdated. */
 static int insert_group(struct db *db, const struct entry *group, bool guarded, struct chain *chain,
@@ -103,22 +154,11 @@ static int insert_group(struct db *db, const struct entry *group, bool guarded, 
     }
     if (chain->sequence == before)
         return 0;
-    if (row_finish(&rows, err) < 0 || fault_point("credential.audit", err) < 0)
+    if (fault_point("credential.audit", err) < 0)
         return -1;
-    return db_execute(
-        db,
-        "WITH moved AS (UPDATE audit_logs SET sequence = $3, link = $4"
-        "  WHERE id = $1 AND sequence = $2 AND (SELECT count FROM secret_changes) <= $7"
-        "  RETURNING id)"
-        " INSERT INTO audit_records"
-        " SELECT moved.id, r.sequence, r.time, r.kind, r.sandbox_id, r.actor, r.action, r.secret,"
-        "  r.secret_version, r.host, r.port, r.method, r.path, r.detail, r.rule, r.omitted, r.hash,"
-        "  decode(split_part($6, ',', r.ordinality::integer), 'hex')"
-        " FROM moved, json_populate_recordset(NULL::audit_records, $5) WITH ORDINALITY r",
-        DB_ARGS(DB_TEXT(group->log_id), DB_INT(before), DB_INT(chain->sequence),
-                DB_BYTES(chain->link, sizeof(chain->link)), DB_TEXT(rows.records.data),
-                DB_TEXT(rows.earlier.data), DB_INT(secret_changes)),
-        err);
+    const struct move move = {group->log_id, before, chain, secret_changes};
+    return row_is_alone(&rows) ? insert_row(db, &move, &rows, err)
+                               : insert_rows(db, &move, &rows, err);
 }
 
 /* Locks the log's end, which is made on first use, and reads it. Marks the outdated entries. */

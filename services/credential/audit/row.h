@@ -29,6 +29,12 @@ struct row_writer {
 int row_add(struct row_writer *writer, const Berth__V1__AuditRecord *record,
             const uint8_t hash[CRYPTO_HASH_SIZE], struct error *err);
 
+/* True if all that was added is in the row that is being filled. */
+static inline bool row_is_alone(const struct row_writer *writer)
+{
+    return writer->records.size == 0 && !writer->records.failed;
+}
+
 /* Call it once, after at least one record. */
 int row_finish(struct row_writer *writer, struct error *err);
 

@@ -202,7 +202,7 @@ static int accept_service(struct link *link, struct error *err)
         if (fd < 0)
             break;
         disconnect(link);
-        if (stream_open(&link->stream, fd, err) < 0)
+        if (stream_open_unix(&link->stream, fd, err) < 0)
             return -1;
     }
     return 0;

@@ -36,6 +36,8 @@ static void tune_process(void)
 {
     (void)mallopt(M_MMAP_THRESHOLD, 4 * MIB);
     (void)mallopt(M_TRIM_THRESHOLD, 32 * MIB);
+    /* Or each freed queue would have malloc() merge the small blocks that it is about to reuse. */
+    (void)mallopt(M_MXFAST, 0);
     (void)signal(SIGPIPE, SIG_IGN);
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0) {

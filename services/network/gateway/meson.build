@@ -10,6 +10,9 @@ gateway_deps = [
   policy_dep,
 ]
 
+# A request passes through many small functions in many files, so inlining across them pays.
+gateway_args = cc.get_id() == 'gcc' and not sanitized ? ['-flto', '-fno-plt'] : []
+
 gateway_lib = static_library('gateway',
   'confine.c',
   'dial.c',
@@ -50,6 +53,7 @@ gateway_lib = static_library('gateway',
   'tunnel.c',
   'upstream.c',
   implicit_include_directories: false, # or link.h would hide libc's
+  c_args: gateway_args,
   dependencies: gateway_deps,
 )
 gateway_dep = declare_dependency(link_with: gateway_lib, dependencies: gateway_deps)

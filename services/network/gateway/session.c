@@ -1,5 +1,6 @@
 #include "services/network/gateway/session.h"
 
+#include "lib/text/quantity.h"
 #include "lib/text/text.h"
 #include "services/network/gateway/http/authority.h"
 #include "services/network/gateway/judge.h"
@@ -80,10 +81,11 @@ static bool find_route(const struct session *session, struct exchange *exchange)
         return refuse(exchange, 421, "its Host names a port other than the one it came to");
 
     /* The server gets the host that was judged, in the one spelling. */
-    char host[NAME_SIZE];
+    char host[NAME_SIZE + QUANTITY_TEXT_SIZE];
     route_host(route, host);
-    request->authority = authority.port ? arena_printf(&exchange->arena, "%s:%u", host, route->port)
-                                        : arena_strdup(&exchange->arena, host);
+    if (authority.port)
+        quantity_format_count(route->port, stpcpy(strchr(host, '\0'), ":"));
+    request->authority = arena_strdup(&exchange->arena, host);
     return request->authority || refuse(exchange, 503, "the gateway is out of memory");
 }
 

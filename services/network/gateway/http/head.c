@@ -119,10 +119,23 @@ void fields_remove(struct fields *fields, const char *name)
     remove_named(fields, name, strlen(name));
 }
 
+static bool is_framing(const struct field *field)
+{
+    for (size_t i = 0; i < COUNT_OF(framing_names); i++) {
+        if (has_name(field, framing_names[i].text, framing_names[i].length))
+            return true;
+    }
+    return false;
+}
+
 void fields_remove_framing(struct fields *fields)
 {
-    for (size_t i = 0; i < COUNT_OF(framing_names); i++)
-        remove_named(fields, framing_names[i].text, framing_names[i].length);
+    size_t kept = 0;
+    for (size_t i = 0; i < fields->count; i++) {
+        if (!is_framing(&fields->items[i]))
+            fields->items[kept++] = fields->items[i];
+    }
+    fields->count = kept;
 }
 
 /* What a head says of its connection. */

@@ -1,5 +1,5 @@
 #include "lib/sys/cleanup.h"
-#include "lib/text/text.h"
+#include "lib/text/quantity.h"
 #include "services/network/gateway/http/http1_parser.h"
 #include "services/network/gateway/http/http1_writer.h"
 #include "services/network/gateway/session.h"
@@ -85,9 +85,10 @@ static bool read_request(struct http1_guest *guest)
 static void write_head(struct stream *stream, const struct head *head, bool chunked,
                        const char *connection)
 {
-    char start[24];
-    text_format(start, sizeof(start), "HTTP/1.1 %03d ", head->status);
-    stream_write_text(stream, start);
+    char status[QUANTITY_TEXT_SIZE];
+    stream_write_text(stream, "HTTP/1.1 ");
+    stream_write_text(stream, quantity_format_count((uint64_t)head->status, status));
+    stream_write_text(stream, " ");
     stream_write_text(stream, head->reason ? head->reason : "");
     stream_write_text(stream, "\r\n");
     http1_write_fields(stream, head, chunked, connection);

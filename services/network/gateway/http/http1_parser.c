@@ -2,6 +2,9 @@
 
 #include <string.h>
 
+/* From this size, input that is all body changes hands without a copy. */
+#define HAND_OVER_MIN 4096
+
 static int on_text(llhttp_t *llhttp, const char *at, size_t length)
 {
     struct http1_parser *parser = llhttp->data;
@@ -68,6 +71,10 @@ static int on_body(llhttp_t *llhttp, const char *at, size_t length)
 {
     struct http1_parser *parser = llhttp->data;
     parser->framing_bytes = 0;
+    if (length == parser->input_size && length >= HAND_OVER_MIN) {
+        parser->input_is_body = true;
+        return 0;
+    }
     return message_append(parser->message, at, length, parser->err);
 }
 
@@ -161,6 +168,8 @@ static int feed(struct http1_parser *parser, struct queue *in, struct error *err
     bool in_request_head = !parser->head_done && parser->llhttp.type == HTTP_REQUEST;
     size_t framing_before = parser->framing_bytes++;
 
+    parser->input_size = size;
+    parser->input_is_body = false;
     err->kind = ERROR_NONE;
     llhttp_errno_t result = llhttp_execute(&parser->llhttp, data, size);
     if (result == HPE_PAUSED) {
@@ -173,6 +182,8 @@ static int feed(struct http1_parser *parser, struct queue *in, struct error *err
     }
     if (in_request_head && check_lines(parser, data, size, err) < 0)
         return -1;
+    if (parser->input_is_body)
+        return message_append_queue(parser->message, in, err);
     queue_consume(in, size);
 
     /* on_body() has zeroed it if there was any of the body. */

@@ -19,6 +19,8 @@ struct http1_parser {
     size_t name_length;
     size_t framing_bytes; /* since the last byte of the body */
     char last_byte;
+    size_t input_size; /* of what llhttp is reading */
+    bool input_is_body;
 };
 
 enum http1_event {

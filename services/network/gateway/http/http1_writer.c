@@ -1,7 +1,6 @@
 #include "services/network/gateway/http/http1_writer.h"
 
-#include <inttypes.h>
-
+#include "lib/text/quantity.h"
 #include "lib/text/text.h"
 
 static void write_field(struct stream *stream, const struct field *field)
@@ -45,9 +44,10 @@ void http1_write_fields(struct stream *stream, const struct head *head, bool chu
     if (chunked) {
         stream_write_text(stream, "Transfer-Encoding: chunked\r\n");
     } else if (head->length != HEAD_NO_LENGTH) {
-        char line[48];
-        text_format(line, sizeof(line), "Content-Length: %" PRId64 "\r\n", head->length);
-        stream_write_text(stream, line);
+        char length[QUANTITY_TEXT_SIZE];
+        stream_write_text(stream, "Content-Length: ");
+        stream_write_text(stream, quantity_format_count((uint64_t)head->length, length));
+        stream_write_text(stream, "\r\n");
     }
     if (head->websocket) {
         stream_write_text(stream, "Upgrade: websocket\r\nConnection: Upgrade\r\n");

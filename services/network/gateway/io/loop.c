@@ -18,15 +18,31 @@ int loop_open(struct loop *loop, struct error *err)
     return loop->epoll_fd < 0 ? error_errno(err, errno, "make an epoll set") : 0;
 }
 
-int loop_watch(struct loop *loop, int fd, struct watch *watch, struct error *err)
+static int subscribe(struct loop *loop, int operation, int fd, struct watch *watch,
+                     struct error *err)
 {
     struct epoll_event event = {
-        .events = EPOLLIN | EPOLLOUT | EPOLLPRI | EPOLLRDHUP | EPOLLET,
+        .events = EPOLLIN | EPOLLPRI | EPOLLRDHUP | EPOLLET | (watch->input_only ? 0 : EPOLLOUT),
         .data.ptr = watch,
     };
-    if (epoll_ctl(loop->epoll_fd, EPOLL_CTL_ADD, fd, &event) < 0)
+    if (epoll_ctl(loop->epoll_fd, operation, fd, &event) < 0)
         return error_errno(err, errno, "watch a socket");
     return 0;
+}
+
+int loop_watch(struct loop *loop, int fd, struct watch *watch, struct error *err)
+{
+    watch->writable |= watch->input_only;
+    return subscribe(loop, EPOLL_CTL_ADD, fd, watch, err);
+}
+
+int loop_await_room(struct loop *loop, int fd, struct watch *watch, struct error *err)
+{
+    watch->writable = false;
+    if (!watch->input_only)
+        return 0;
+    watch->input_only = false;
+    return subscribe(loop, EPOLL_CTL_MOD, fd, watch, err);
 }
 
 static void note_event(const struct epoll_event *event)

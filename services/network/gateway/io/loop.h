@@ -30,6 +30,9 @@ struct watch {
     struct task *task;
     bool readable, writable;
     bool read_on; /* a short read does not show that nothing is left: the end may follow it */
+    /* Set before loop_watch(), it leaves out news of room until loop_await_room(). A Unix socket
+     * gives that news each time its peer reads. */
+    bool input_only;
 };
 
 /* A place in a list of tasks that wait for something. Remove it before freeing it. */
@@ -48,6 +51,9 @@ void loop_wake_all(struct loop *loop);
 
 /* Wakes the watch's task at each change, until the descriptor is closed. */
 int loop_watch(struct loop *loop, int fd, struct watch *watch, struct error *err);
+
+/* For a write that has met EAGAIN. */
+int loop_await_room(struct loop *loop, int fd, struct watch *watch, struct error *err);
 
 /* Starts awake. */
 void task_start(struct task *task, struct loop *loop, void (*run)(struct task *));

@@ -23,6 +23,12 @@ int stream_open(struct stream *stream, int fd, struct error *err)
     return loop_watch(stream->watch.task->loop, fd, &stream->watch, err);
 }
 
+int stream_open_unix(struct stream *stream, int fd, struct error *err)
+{
+    stream->watch.input_only = true;
+    return stream_open(stream, fd, err);
+}
+
 void stream_close(struct stream *stream, bool reset)
 {
     if (reset && stream->fd >= 0) {
@@ -223,7 +229,9 @@ static void send_queued(struct stream *stream)
             meter_spend(stream->write_meter, (size_t)count);
             queue_consume(&stream->out, (size_t)count);
         } else if (errno == EAGAIN) {
-            stream->watch.writable = false;
+            struct error ignored;
+            if (loop_await_room(stream->watch.task->loop, stream->fd, &stream->watch, &ignored) < 0)
+                break_output(stream);
         } else {
             /* This call took the error, so a read would now see only an orderly end. */
             stream->broken |= errno == ECONNRESET;

@@ -37,6 +37,9 @@ void stream_init(struct stream *stream, struct task *task);
 /* Owns `fd` from now on, even after a failure. */
 int stream_open(struct stream *stream, int fd, struct error *err);
 
+/* The same, for a Unix socket that is connected. */
+int stream_open_unix(struct stream *stream, int fd, struct error *err);
+
 /* Leaves it as stream_init() does. With `reset`, the peer is told at once and loses what is not
  * yet delivered. */
 void stream_close(struct stream *stream, bool reset);

@@ -9,8 +9,6 @@
 #define ALPN_HTTP1 "\x08http/1.1"
 /* AES-128 first: it is the cheapest where the CPU helps, and every byte is ciphered twice. */
 #define SUITES "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256"
-/* Lets one read from the socket bring several records. */
-#define READ_AHEAD_SIZE (STREAM_WINDOW / 2)
 
 struct tls {
     struct anchors anchors;
@@ -85,8 +83,9 @@ static SSL_CTX *new_context(const SSL_METHOD *method)
     SSL_CTX_set_num_tickets(context, 0);
     SSL_CTX_set_security_level(context, 2);
     SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS);
+    /* One read for a record, not two. A larger buffer would cost more than it saves, as OpenSSL
+     * moves all that is left in it after each record. */
     SSL_CTX_set_read_ahead(context, 1);
-    SSL_CTX_set_default_read_buffer_len(context, READ_AHEAD_SIZE);
     return context;
 }
 
