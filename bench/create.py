@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 
 import docker
+import gvisor
 import pgbench
 import user
 from bare import BareRestore
@@ -46,7 +47,7 @@ def cold(stack: Stack, effort: Effort) -> Iterator[Figure]:
         yield from beside_space(ours)
 
 
-def from_the_pool(stack: Stack, effort: Effort) -> Figure:
+def from_the_pool(stack: Stack, effort: Effort) -> Iterator[Figure]:
     def ours() -> float:
         user.settle()
         return user.create_to_first_output(stack)
@@ -56,10 +57,11 @@ def from_the_pool(stack: Stack, effort: Effort) -> Figure:
         user.settle()
         return timed(lambda: run("docker", "run", "--rm", image, *user.COMMAND))
 
-    with docker.image() as image:
-        times, baseline = alternate(effort.rounds(30), ours, in_docker)
+    with docker.image() as image, gvisor.runner() as in_gvisor:
+        times, baseline, runsc = alternate(effort.rounds(30), ours, in_docker, in_gvisor)
     name = "create to first output, warm pool"
-    return Figure.of_times(name, times, "docker run --rm", baseline, 0.1)
+    yield Figure.of_times(name, times, "docker run --rm", baseline, 0.1)
+    yield Figure.of_times(f"{name}, beside gVisor", times, "runsc do", runsc, None)
 
 
 def the_call_alone(stack: Stack, effort: Effort) -> Iterator[Figure]:
@@ -94,5 +96,5 @@ def measure(effort: Effort) -> Iterator[Figure]:
         stack.down()
         stack.settings["BERTH_WARM_POOL"] = POOL_SIZE
         stack.up()
-        yield from_the_pool(stack, effort)
+        yield from from_the_pool(stack, effort)
         yield from the_call_alone(stack, effort)
