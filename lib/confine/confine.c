@@ -1,5 +1,6 @@
 #include "lib/confine/confine.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <libgen.h>
 
@@ -76,6 +77,24 @@ static void allow_certificate(struct ruleset *rules, const char *service)
     stores_allow_names(rules);
 }
 
+/* A rule for a folder does not cover what its links lead to. */
+static void allow_share(struct ruleset *rules)
+{
+    const char *share = config_share_dir();
+    ruleset_allow(rules, share, REACH_READ);
+    struct dirent **entries;
+    int count = scandir(share, &entries, NULL, NULL);
+    for (int i = 0; i < count; i++) {
+        char path[PATH_MAX];
+        text_format(path, sizeof(path), "%s/%s", share, entries[i]->d_name);
+        if (entries[i]->d_name[0] != '.')
+            ruleset_allow(rules, path, REACH_READ);
+        free(entries[i]);
+    }
+    if (count >= 0)
+        free(entries);
+}
+
 int confine_begin(const char *service, struct ruleset *rules, struct error *err)
 {
     if (ruleset_open(rules, err) < 0)
@@ -84,7 +103,7 @@ int confine_begin(const char *service, struct ruleset *rules, struct error *err)
         ruleset_allow(rules, system_paths[i], REACH_READ);
     ruleset_allow(rules, getenv("OPENSSL_CONF"), REACH_READ);
     ruleset_allow(rules, "/proc/self/exe", REACH_READ); /* for a sanitizer's reports */
-    ruleset_allow(rules, config_share_dir(), REACH_READ);
+    allow_share(rules);
     ruleset_allow(rules, config_text("BERTH_FAULT_DIR", NULL), REACH_WRITE);
     confine_allow_listener(rules, service);
     allow_certificate(rules, service);
