@@ -12,6 +12,7 @@ START = "containerd & until [ -S /run/containerd/containerd.sock ]; do sleep 1; 
 READY = "[ -S /run/docker.sock ] && curl -sf --unix-socket /run/docker.sock localhost/_ping"
 
 
+@pytest.mark.long
 def test_a_template_with_docker_running_serves_from_a_container(stack, sandboxes):
     source = sandboxes.create("--memory", "1G")
     packages = (artifact("docker") / "docker.tar").read_bytes()

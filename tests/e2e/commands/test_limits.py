@@ -12,6 +12,7 @@ LIMIT = 1024
 REST = "#include <unistd.h>\nint main(void) { return pause(); }"
 
 
+@pytest.mark.long
 def test_running_commands_are_limited_and_old_ones_forgotten(stack, sandbox):
     processes = Processes(sandbox)
     service = stack.grpc("api").ProcessService

@@ -1,6 +1,7 @@
 """Base images for deploy/Dockerfile that need no registry, made from what the host has built."""
 
 import io
+import subprocess
 import tarfile
 
 from support import BIN, artifact, run
@@ -32,6 +33,18 @@ def derive(parent, tag, files):
     return build(tag, f"FROM {parent}\nCOPY root/ /\n".encode(), context)
 
 
+def import_files(tag, files):
+    """An image of `files` alone. Docker writes them once, where a build would three times."""
+    argv = ["docker", "import", "--change", f"LABEL {LABEL}=1", "-", tag]
+    with (
+        subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as docker,
+        tarfile.open(fileobj=docker.stdin, mode="w|", bufsize=1 << 20, dereference=True) as tar,
+    ):
+        for inside, outside in files.items():
+            tar.add(outside, inside)
+    assert docker.returncode == 0
+
+
 def debian_image():
     debian = artifact("debian")
     base = f"berth-test-debian:{debian.name}"
@@ -43,10 +56,11 @@ def debian_image():
 def build_arguments():
     base = debian_image()
     # These are large and seldom change, so they have an image of their own.
-    guest = f"berth-test-guest:{base.partition(':')[2]}-{(SHARE / 'base.digest').read_text()[:16]}"
+    guest = f"berth-test-guest:{(SHARE / 'base.digest').read_text()[:16]}"
     if not exists(guest):
         names = ("base.ext4", "base.digest", "vmlinux")
-        derive(base, guest, {f"/opt/berth/share/berth/{name}": SHARE / name for name in names})
+        files = {f"/opt/berth/share/berth/{name}": SHARE / name for name in names}
+        import_files(guest, files | {"/bin/sh": "/bin/busybox"})
 
     built = {
         "/opt/berth/bin": BIN,

@@ -20,7 +20,7 @@ def name_of(labels):
 class Project(Client):
     url = key = ""
 
-    def __init__(self):
+    def __init__(self, folder):
         self.name = f"berthtest{secrets.token_hex(4)}"
         self.variables = images.build_arguments() | {
             "COMPOSE_PROJECT_NAME": self.name,
@@ -30,13 +30,25 @@ class Project(Client):
             "BERTH_DNS": "127.0.0.1",  # so that no gateway asks Docker's resolver
             "BERTH_BUILD_NETWORK": "host",
         }
+        self.override(folder / "override.json")
+
+    def override(self, path):
+        """Takes the route out from all but the published port's network. Each health check costs
+        a `docker exec`, which adds up to much of a core, so they are made rarer."""
+        names = self.compose("config", "--services").out.split()
+        changes = {
+            "networks": {name: {"internal": True} for name in ("data", "store", "egress")},
+            "services": {name: {"healthcheck": {"interval": "15s"}} for name in names},
+        }
+        path.write_text(json.dumps(changes))
+        self.variables["COMPOSE_FILE"] = f"{ROOT / 'docker-compose.yml'}:{path}"
 
     def compose(self, *args, **options):
         return self.run(*COMPOSE, *args, env=self.variables, cwd=ROOT, timeout=1500, **options)
 
     def up(self, *args):
         self.compose("up", "--detach", *args)
-        wait_until(self.is_healthy, "every container to be healthy", timeout=600)
+        wait_until(self.is_healthy, "every container to be healthy", timeout=600, longest_pause=3)
         words = shlex.split(self.compose("exec", "-T", "api", "berth", "env").out)
         exports = dict(word.split("=", 1) for word in words if word != "export")
         self.url, self.key = exports["BERTH_URL"], exports["BERTH_API_KEY"]

@@ -16,8 +16,8 @@ SCALE = ["--scale", "api=3"]
 
 
 @pytest.fixture(scope="module")
-def running():
-    project = Project()
+def running(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("compose"))
     try:
         project.compose("build")
         project.up(*SCALE)
@@ -150,6 +150,7 @@ def test_every_replica_takes_connections_and_any_one_serves_a_stream(project):
                 command.kill()
 
 
+@pytest.mark.long
 def test_a_drained_sandbox_wakes_from_s3_on_an_empty_node(project):
     with Sandboxes(project) as sandboxes:
         sandbox = sandboxes.create()

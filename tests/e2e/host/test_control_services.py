@@ -119,3 +119,13 @@ def test_a_certificate_beside_the_master_key_is_warned_of(stack, possible):
     warning = f"can read {stack.home}/master.key"
     assert warning not in stack.log("api")
     assert warning in possible("api", ["run true"], BERTH_HTTPS_CERT=f"{stack.home}/tls.crt")[1]
+
+
+def test_the_share_folder_may_hold_links(possible, tmp_path):
+    share, linked, beside = (tmp_path / name for name in ("share", "linked", "beside"))
+    share.mkdir()
+    linked.touch()
+    beside.touch()
+    (share / "base.digest").symlink_to(linked)
+    probes = [f"read {share}/base.digest", f"read {beside}"]
+    assert possible("template", probes, BERTH_SHARE_DIR=str(share))[0] == probes[:1]

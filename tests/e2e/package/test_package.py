@@ -5,6 +5,8 @@ import pytest
 from package.machine import Machine
 from support import BIN, ROOT, SERVICES, run, wait_until
 
+pytestmark = pytest.mark.long
+
 GUEST = "berth run -- python3 -c 'import platform; print(platform.release())'"
 
 

@@ -110,6 +110,7 @@ def test_another_projects_sandbox_is_not_found(stack, sandbox):
 
 
 @pytest.mark.timeout(900)
+@pytest.mark.long
 def test_fifty_creates_and_deletes_leave_nothing(stack):
     def cycle(number):
         assert stack.berth("run", "--", "echo", number).out == str(number)

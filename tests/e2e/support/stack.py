@@ -136,7 +136,8 @@ class Stack(Client):
         return self.run(*self._postgres_tool("pg_dump")).stdout
 
     def _postgres_tool(self, name):
-        return [name, "-h", self.run_dir / "postgres", "-U", "postgres", "-d", "berth"]
+        program = f"/usr/lib/postgresql/15/bin/{name}"  # Debian's wrapper takes longer than a query
+        return [program, "-h", self.run_dir / "postgres", "-U", "postgres", "-d", "berth"]
 
     def redis(self, *command):
         """Runs a Redis command, and returns the lines of its reply."""

@@ -52,6 +52,7 @@ def test_the_result_equals_that_of_docker_build(stack, sandboxes, context):
     assert sandbox.exec("sh", "-c", "echo $A $PATH $PWD").out == "1 /opt/x:/bin /app/work"
 
 
+@pytest.mark.long
 def test_rebuilding_uses_the_cache_and_disturbs_no_sandbox(stack, sandboxes, context, tmp_path):
     parent = Image(
         tar(busybox(), link("bin/sh", "/busybox"), entry("old")),
@@ -103,6 +104,7 @@ def test_rebuilding_uses_the_cache_and_disturbs_no_sandbox(stack, sandboxes, con
         assert seen.split("\n") == [made, "memory"]
 
 
+@pytest.mark.long
 def test_an_unsupported_instruction_is_named(stack, context):
     failed = build(stack, "unknown", context(SHELL + "frobnicate /\n"), check=False)
     assert failed.code == 1

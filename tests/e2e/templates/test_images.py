@@ -3,6 +3,8 @@
 import gzip
 import tarfile
 
+import pytest
+
 from templates.builds import build_image
 from templates.images import CAPABILITY, Image, busybox, entry, link, tar
 
@@ -44,6 +46,7 @@ def test_layers_and_settings_hold_in_an_image_with_no_shell(stack, sandboxes, tm
     assert build_image(stack, "layers", image.as_oci_archive(), tmp_path).out == version
 
 
+@pytest.mark.long
 def test_an_image_for_another_architecture_says_so(stack, tmp_path):
     archive = Image(tar(busybox()), architecture="arm64").as_docker_archive()
     failed = build_image(stack, "foreign", archive, tmp_path, check=False)
@@ -52,6 +55,7 @@ def test_an_image_for_another_architecture_says_so(stack, tmp_path):
     stack.http.get("/v1/templates/foreign", expect=404)
 
 
+@pytest.mark.long
 def test_an_image_that_expands_past_its_disk_is_refused(stack, tmp_path):
     archive = gzip.compress(Image(tar(entry("large", b"\1" * (8 << 20)))).as_docker_archive())
     failed = build_image(stack, "large", archive, tmp_path, "--disk", "64M", check=False)
