@@ -19,4 +19,9 @@ def runner() -> Iterator[Callable[[], float]]:
         run("tar", "-C", root, "-xf", artifact("rootfs") / "rootfs.tar", timeout=1800)
         options = [f"--root={scratch}", "--platform=ptrace", "--network=none", "--ignore-cgroups"]
         argv = ["runsc", *options, "do", f"--root={root}", "--cwd=/", *user.COMMAND]
-        yield lambda: timed(lambda: run(*argv))
+
+        def trial() -> float:
+            user.settle()
+            return timed(lambda: run(*argv))
+
+        yield trial
