@@ -129,12 +129,15 @@ def test_every_replica_takes_connections_and_any_one_serves_a_stream(project):
         rows = [line.split() for line in table.splitlines()]
         return {row[2] for row in rows if row[1].endswith(port) and row[3] == "01"}
 
-    with ExitStack() as held:
-        for _ in range(12):
-            connection = held.enter_context(closing(project.http.connect()))
-            connection.request("GET", "/v1/sandboxes")
-            assert connection.getresponse().status == 401
-        assert all(len(connections(name)) >= 2 for name in REPLICAS)
+    def are_spread():
+        with ExitStack() as held:
+            for _ in range(12):
+                connection = held.enter_context(closing(project.http.connect()))
+                connection.request("GET", "/v1/sandboxes")
+                assert connection.getresponse().status == 401
+            return all(len(connections(name)) >= 2 for name in REPLICAS)
+
+    wait_until(are_spread, "the balancer to find every replica")
 
     script = "echo before; until [ -e /tmp/go ]; do sleep 0.2; done; echo after"
     with Sandboxes(project) as sandboxes:
