@@ -26,6 +26,5 @@ void node_warn_if_emulated(const json_t *node)
 {
     if (json_is_true(json_object_get(node, "emulated")))
         output_note("warning: guests run under emulation, which is slow and is no security "
-                    "boundary. Run only code that you trust. Reason: %s",
-                    node_text(node, "vmm_reason"));
+                    "boundary. Run only code that you trust. `berth doctor` says why");
 }

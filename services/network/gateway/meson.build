@@ -11,7 +11,7 @@ gateway_deps = [
 ]
 
 # A request passes through many small functions in many files, so inlining across them pays.
-gateway_args = cc.get_id() == 'gcc' and not sanitized ? ['-flto', '-fno-plt'] : []
+gateway_args = cc.get_id() == 'gcc' and not sanitized ? ['-flto=auto', '-fno-plt'] : []
 
 gateway_lib = static_library('gateway',
   'confine.c',
