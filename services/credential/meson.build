@@ -32,7 +32,7 @@ executable('berth-credential',
   'service.c',
   custom_target(
     input: [
-      'migrations/0001_vault.sql', 'migrations/0002_fast_injection.sql',
+      'migrations/0001_vault.sql', 'migrations/0002_audit.sql',
       'migrations/0003_placements.sql',
     ],
     output: 'credential_migrations.c',

@@ -1,7 +1,7 @@
 executable('berth-template',
   'bases.c', 'catalog.c', 'main.c', 'plan.c', 'recipe.c', 'versions.c',
   custom_target(
-    input: files('migrations/0001_templates.sql', 'migrations/0002_tags.sql'),
+    input: files('migrations/0001_templates.sql'),
     output: 'template_migrations.c',
     command: db_embed_migrations,
   ),

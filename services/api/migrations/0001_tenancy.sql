@@ -2,7 +2,8 @@ CREATE TABLE orgs (
     id         text PRIMARY KEY,
     name       text COLLATE "C" NOT NULL UNIQUE,
     ceiling    bytea, -- berth.v1.Policy
-    created_at timestamptz NOT NULL DEFAULT now()
+    created_at timestamptz NOT NULL DEFAULT now(),
+    quota      jsonb  -- berth.v1.Quota, with each rate again as KIND_count and KIND_period_ms
 );
 
 CREATE TABLE projects (
@@ -11,6 +12,7 @@ CREATE TABLE projects (
     name       text COLLATE "C" NOT NULL,
     ceiling    bytea, -- berth.v1.Policy
     created_at timestamptz NOT NULL DEFAULT now(),
+    quota      jsonb, -- as in orgs
     UNIQUE (org_id, name)
 );
 

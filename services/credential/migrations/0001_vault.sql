@@ -36,6 +36,22 @@ CREATE TABLE secrets (
     PRIMARY KEY (org_id, project_id, sandbox_id, name)
 );
 
+-- One row, which counts the changes to all secrets. The statement that records a use reads it, to
+-- learn whether secrets that were opened a moment ago still stand.
+CREATE TABLE secret_changes (count bigint NOT NULL);
+INSERT INTO secret_changes VALUES (0);
+
+CREATE FUNCTION count_secret_change() RETURNS trigger LANGUAGE plpgsql
+SET search_path FROM CURRENT AS $$
+BEGIN
+    UPDATE secret_changes SET count = count + 1;
+    RETURN NULL;
+END $$;
+
+-- Deferred, so that this is a transaction's last lock, and cannot be part of a deadlock.
+CREATE CONSTRAINT TRIGGER counted AFTER INSERT OR UPDATE OR DELETE ON secrets
+    DEFERRABLE INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION count_secret_change();
+
 CREATE TABLE rate_buckets (
     id text PRIMARY KEY,
     tokens double precision NOT NULL,
@@ -71,41 +87,3 @@ BEGIN
             refused = wanted - granted + CASE WHEN granted = 0 THEN refused ELSE 0 END
         WHERE id = bucket_id;
 END $$;
-
--- The end of each log's chain.
-CREATE TABLE audit_logs (
-    id text PRIMARY KEY,
-    sequence bigint NOT NULL,
-    link bytea NOT NULL
-);
-
--- After log_id, the fields of a berth.v1.AuditRecord.
-CREATE TABLE audit_records (
-    log_id text NOT NULL,
-    sequence bigint NOT NULL CHECK (sequence > 0),
-    time timestamptz(3) NOT NULL,
-    kind text NOT NULL,
-    sandbox_id text NOT NULL,
-    actor text NOT NULL,
-    action text NOT NULL,
-    secret text NOT NULL,
-    secret_version bigint NOT NULL,
-    host text NOT NULL,
-    port integer NOT NULL,
-    method text NOT NULL,
-    path text NOT NULL,
-    detail text NOT NULL,
-    rule text NOT NULL,
-    omitted bigint NOT NULL,
-    hash text NOT NULL,
-    PRIMARY KEY (log_id, sequence)
-);
-CREATE INDEX ON audit_records (sandbox_id, sequence);
-
-CREATE FUNCTION refuse_change() RETURNS trigger LANGUAGE plpgsql AS $$
-BEGIN
-    RAISE EXCEPTION 'the audit log is append-only';
-END $$;
-
-CREATE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON audit_records
-    FOR EACH STATEMENT EXECUTE FUNCTION refuse_change();

@@ -11,13 +11,15 @@ CREATE TABLE versions (
     created_at  timestamptz NOT NULL DEFAULT now()
 );
 
+-- A row called "NAME:TAG" is a tag, so a version may have several.
 CREATE TABLE templates (
     project_id text NOT NULL,
     name       text NOT NULL,
-    version    text NOT NULL UNIQUE REFERENCES versions,
+    version    text NOT NULL REFERENCES versions,
     pool_size  integer,
     PRIMARY KEY (project_id, name)
 );
+CREATE INDEX ON templates (version);
 
 CREATE TABLE bases (
     version          text NOT NULL REFERENCES versions ON DELETE CASCADE,

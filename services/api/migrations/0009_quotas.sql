@@ -1,17 +1,3 @@
--- A berth.v1.Quota as JSON, with each rate again as KIND_count and KIND_period_ms.
-ALTER TABLE orgs ADD quota jsonb;
-ALTER TABLE projects ADD quota jsonb;
-
--- The spec's size again, where SQL can add it up.
-ALTER TABLE sandboxes
-    ADD quota_cpus   integer NOT NULL DEFAULT 0,
-    ADD quota_memory bigint NOT NULL DEFAULT 0,
-    ADD quota_disk   bigint NOT NULL DEFAULT 0;
-UPDATE sandboxes s
-SET quota_cpus = n.cpus, quota_memory = n.memory_bytes, quota_disk = n.disk_bytes
-FROM snapshots n
-WHERE n.id = coalesce(s.snapshot_id, (SELECT latest_id FROM machines WHERE id = s.machine_id));
-
 -- Token buckets. A crash of PostgreSQL fills them, and in return no call waits for the disk.
 CREATE UNLOGGED TABLE rate_buckets (
     tenant_id text NOT NULL,

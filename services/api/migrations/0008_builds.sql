@@ -10,14 +10,6 @@ CREATE TABLE versions (
 );
 CREATE INDEX ON versions (project_id, template);
 
--- A shared name is "image VERSION" or "base VERSION ...".
-ALTER TABLE snapshots ADD version_id text
-    GENERATED ALWAYS AS (split_part(shared_name, ' ', 2)) STORED;
-CREATE INDEX ON snapshots (version_id) WHERE version_id IS NOT NULL;
-
--- A template's own pool size. Such a pool is kept even while it is not used.
-ALTER TABLE pools ADD size integer;
-
 CREATE TABLE builds (
     id         text PRIMARY KEY REFERENCES operations ON DELETE CASCADE,
     seq        bigserial,

@@ -1,50 +1,41 @@
-CREATE SEQUENCE node_epochs;
-
--- "local" is the node that the api reaches by its own sockets. It sends no heartbeat, holds no
--- lease, and is never dead. Every other registers itself.
-CREATE TABLE nodes (
-    id             text COLLATE "C" PRIMARY KEY,
-    instance       text NOT NULL DEFAULT '', -- tells two machines with one id apart
-    vm_target      text NOT NULL DEFAULT '',
-    network_target text NOT NULL DEFAULT '',
-    volume_target  text NOT NULL DEFAULT '',
-    host           bytea NOT NULL DEFAULT '', -- berth.v1.Host
-    fingerprint    text NOT NULL DEFAULT '',
-    cpus           integer NOT NULL DEFAULT 0,
-    memory_bytes   bigint NOT NULL DEFAULT 0,
-    capacity_bytes bigint NOT NULL DEFAULT 0,
-    booked_bytes   bigint NOT NULL DEFAULT 0, -- the sum of its machines'
-    -- Changes when it is declared dead. It gets no lease until it has ended the VMs of the old one.
-    epoch          bigint NOT NULL DEFAULT nextval('node_epochs'),
-    dead           boolean NOT NULL DEFAULT false,
-    drain          text CHECK (drain IN ('until restart', 'until undone')),
-    silent_at      timestamptz NOT NULL DEFAULT 'infinity', -- from then on it is asked nothing
-    fail_at        timestamptz NOT NULL DEFAULT 'infinity', -- by then its lease has surely ended
-    inspect_at     timestamptz NOT NULL DEFAULT now(),
-    trouble        text NOT NULL DEFAULT '' -- why its last inspection failed
-) WITH (fillfactor = 30);
-
-CREATE VIEW open_nodes AS
-    SELECT * FROM nodes WHERE NOT dead AND drain IS NULL AND silent_at > now();
-
-INSERT INTO nodes (id) SELECT 'local' WHERE EXISTS (SELECT FROM machines);
-
-ALTER TABLE machines
-    ADD node_id text COLLATE "C" NOT NULL DEFAULT 'local' REFERENCES nodes,
+-- A disk, a network and a VM on the node, all under this one id.
+CREATE TABLE machines (
+    id           text PRIMARY KEY,
+    state        text NOT NULL DEFAULT 'preparing' CHECK (state IN (
+                     'preparing', -- its operation's, and doomed if that ends without placing it
+                     'pooled',
+                     'placed',
+                     'stopped',   -- its VM died; the disk is kept
+                     'doomed')),
+    operation_id text NOT NULL,
+    sandbox_id   text,
+    source_id    text NOT NULL REFERENCES snapshots,
+    latest_id    text NOT NULL REFERENCES snapshots, -- its last snapshot, or else its source
+    latest_has_its_memory boolean NOT NULL,          -- false from a boot until the first capture
+    memory_bytes bigint NOT NULL,
+    created_at   timestamptz NOT NULL DEFAULT now(),
+    node_id      text COLLATE "C" NOT NULL REFERENCES nodes,
     -- What it takes of its node's capacity. Pooled machines give way, so they take none.
-    ADD booked_bytes bigint NOT NULL DEFAULT 0,
+    booked_bytes bigint NOT NULL DEFAULT 0,
     -- Set while the credential service may have the sandbox down as being on this machine's node.
-    ADD voucher bigint;
-ALTER TABLE machines ALTER node_id DROP DEFAULT;
-UPDATE machines SET booked_bytes = memory_bytes WHERE sandbox_id IS NOT NULL AND state <> 'stopped';
-UPDATE nodes SET booked_bytes = (SELECT sum(booked_bytes) FROM machines);
+    voucher      bigint
+);
 CREATE INDEX ON machines (state, operation_id) WHERE state <> 'placed';
 CREATE INDEX ON machines (node_id);
 CREATE INDEX ON machines (sandbox_id);
 CREATE INDEX ON machines (source_id);
 CREATE INDEX ON machines (latest_id);
 CREATE SEQUENCE vouchers;
-DROP FUNCTION has_room;
+
+CREATE TABLE pools (
+    base_id    text PRIMARY KEY REFERENCES snapshots,
+    is_default boolean NOT NULL DEFAULT false,
+    used_at    timestamptz NOT NULL DEFAULT now(),
+    size       integer -- a template's own. Such a pool is kept even while it is not used
+);
+
+CREATE TRIGGER release AFTER DELETE OR UPDATE OF latest_id ON machines
+    FOR EACH ROW EXECUTE FUNCTION release_snapshots('source_id', 'latest_id');
 
 CREATE FUNCTION unbook_machine() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
@@ -59,21 +50,6 @@ CREATE TRIGGER unbook_removed BEFORE DELETE ON machines
     FOR EACH ROW WHEN (OLD.booked_bytes > 0) EXECUTE FUNCTION unbook_machine();
 CREATE TRIGGER unbook_stopped BEFORE UPDATE OF state ON machines FOR EACH ROW
     WHEN (OLD.booked_bytes > 0 AND NEW.state = 'stopped') EXECUTE FUNCTION unbook_machine();
-
-ALTER TABLE sandboxes ADD node_id text COLLATE "C"; -- its machine's
-UPDATE sandboxes SET node_id = 'local' WHERE machine_id IS NOT NULL;
-
--- That of the node where its memory was captured. A base's name is "base VERSION FINGERPRINT ...".
-ALTER TABLE snapshots ADD fingerprint text;
-UPDATE snapshots SET fingerprint = split_part(shared_name, ' ', 3) WHERE shared_name LIKE 'base %';
-
--- Where snapshots probably are. It only guides placement and eviction.
-CREATE TABLE cached_snapshots (
-    snapshot_id text NOT NULL,
-    node_id     text COLLATE "C" NOT NULL REFERENCES nodes ON DELETE CASCADE,
-    PRIMARY KEY (snapshot_id, node_id)
-);
-CREATE INDEX ON cached_snapshots (node_id);
 
 -- Books memory, if it fits. A sandbox's other machine there is about to go, so it does not count.
 -- The row's lock is what keeps replicas from overbooking.
@@ -155,20 +131,20 @@ BEGIN
     WHERE id = machine RETURNING voucher INTO number;
 END $$;
 
--- Fails the sandboxes of dead nodes. One that an operation holds is left for the next call. Their
--- machines' rows stay, as the disks do, in case the node comes back.
-CREATE FUNCTION fail_over() RETURNS void LANGUAGE plpgsql AS $$
+-- Places a pooled machine for a sandbox that is being added, and returns its node. Gives NULL if it
+-- is not pooled, or its node has no room.
+CREATE FUNCTION hand_out_machine(machine text, base text, operation text, sandbox text,
+                                 wanted bigint) RETURNS text LANGUAGE plpgsql STRICT AS $$
 DECLARE
     node text;
 BEGIN
-    FOR node IN SELECT id FROM nodes WHERE dead LOOP
-        UPDATE machines SET state = 'doomed' WHERE node_id = node AND state = 'pooled';
-        WITH failed AS (
-            UPDATE sandboxes SET state = 'failed', reason = 'its node "' || node || '" was lost'
-            WHERE machine_id = ANY (ARRAY(
-                    SELECT id FROM machines WHERE node_id = node AND state = 'placed'))
-              AND state IN ('running', 'paused') AND operation_id IS NULL
-            RETURNING machine_id)
-        UPDATE machines SET state = 'stopped' WHERE id = ANY (ARRAY(SELECT machine_id FROM failed));
-    END LOOP;
+    SELECT node_id INTO node FROM machines
+    WHERE id = machine AND source_id = base AND state = 'pooled' FOR NO KEY UPDATE;
+    IF NOT FOUND OR NOT book_node(node, sandbox, wanted) THEN
+        RETURN NULL;
+    END IF;
+    UPDATE machines
+    SET state = 'placed', operation_id = operation, sandbox_id = sandbox, booked_bytes = wanted
+    WHERE id = machine;
+    RETURN node;
 END $$;

@@ -47,3 +47,11 @@ CREATE TABLE e2b_archive_pieces (
     sealed     bytea NOT NULL, -- under a key that derives from the project's
     PRIMARY KEY (archive_id, position)
 );
+
+-- Who is changing a sandbox's network through E2B's API, which takes several native calls.
+CREATE TABLE e2b_turns (
+    sandbox_id text PRIMARY KEY REFERENCES sandboxes ON DELETE CASCADE,
+    ticket     text NOT NULL,
+    owner      bigint NOT NULL, -- as in operations
+    taken_at   timestamptz NOT NULL DEFAULT now()
+);
