@@ -27,14 +27,11 @@ int upload_next(struct upload *upload, ProtobufCBinaryData *out, struct error *e
     upload->first.len = 0;
     while (data.len == 0 && !upload->ended) {
         arena_free(&upload->arena);
-        const Berth__V1__WriteFileRequest *request;
-        int more = call_receive(upload->call, &berth__v1__write_file_request__descriptor,
-                                &upload->arena, &request, err);
+        int more = call_receive_data(upload->call, &berth__v1__write_file_request__descriptor,
+                                     &upload->arena, &data, err);
         if (more < 0)
             return -1;
         upload->ended = !more;
-        if (more)
-            data = request->data;
     }
     *out = data;
     return 0;

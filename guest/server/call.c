@@ -18,20 +18,42 @@ int call_reply_empty(struct call *call, struct error *err)
     return call_reply(call, NULL, err);
 }
 
+static int receive_frame(struct call *call, struct wire_frame *out, struct error *err)
+{
+    if (wire_receive(&call->wire, WIRE_REQUEST_MAX, out, err) < 0)
+        return -1;
+    if (out->type != WIRE_MESSAGE && out->type != WIRE_END)
+        return error_set(err, ERROR_INTERNAL, "a frame is out of place");
+    return out->type == WIRE_MESSAGE;
+}
+
 int call_receive(struct call *call, const ProtobufCMessageDescriptor *type, struct arena *arena,
                  void *out_request, struct error *err)
 {
     struct wire_frame frame;
-    if (wire_receive(&call->wire, WIRE_REQUEST_MAX, &frame, err) < 0)
-        return -1;
-    if (frame.type == WIRE_END)
-        return 0;
-    if (frame.type != WIRE_MESSAGE)
-        return error_set(err, ERROR_INTERNAL, "a frame is out of place");
+    int more = receive_frame(call, &frame, err);
+    if (more <= 0)
+        return more;
     void *request = wire_decode(&frame, type, REQUEST_MEMORY_MAX, arena, err);
     if (!request)
         return -1;
     memcpy(out_request, &request, sizeof(request));
+    return 1;
+}
+
+int call_receive_data(struct call *call, const ProtobufCMessageDescriptor *type,
+                      struct arena *arena, ProtobufCBinaryData *out, struct error *err)
+{
+    const ProtobufCFieldDescriptor *field =
+        protobuf_c_message_descriptor_get_field_by_name(type, "data");
+    struct wire_frame frame;
+    int more = receive_frame(call, &frame, err);
+    if (more <= 0 || wire_borrow_bytes(&frame, field->id, out))
+        return more;
+    const char *request = wire_decode(&frame, type, REQUEST_MEMORY_MAX, arena, err);
+    if (!request)
+        return -1;
+    memcpy(out, request + field->offset, sizeof(*out));
     return 1;
 }
 

@@ -25,6 +25,11 @@ int call_reply_empty(struct call *call, struct error *err);
 int call_receive(struct call *call, const ProtobufCMessageDescriptor *type, struct arena *arena,
                  void *out_request, struct error *err);
 
+/* The same, for a request of which only the field "data" is wanted. That lasts no longer than
+ * `arena`, and only until the next request. */
+int call_receive_data(struct call *call, const ProtobufCMessageDescriptor *type,
+                      struct arena *arena, ProtobufCBinaryData *out, struct error *err);
+
 /* Sends what is queued, and waits for `wake_fd`. Fails if the host leaves first. */
 int call_wait(struct call *call, struct error *err);
 

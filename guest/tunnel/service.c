@@ -130,11 +130,11 @@ static int carry_requests(struct tunnel *tunnel, ProtobufCBinaryData first, stru
     int more = feed(tunnel, first, err);
     while (more > 0) {
         AUTO(arena_free) struct arena arena = {0};
-        Berth__V1__TunnelRequest *request;
-        more = call_receive(tunnel->call, &berth__v1__tunnel_request__descriptor, &arena, &request,
-                            err);
+        ProtobufCBinaryData data;
+        more = call_receive_data(tunnel->call, &berth__v1__tunnel_request__descriptor, &arena,
+                                 &data, err);
         if (more > 0)
-            more = feed(tunnel, request->data, err);
+            more = feed(tunnel, data, err);
     }
     if (more < 0)
         return -1;

@@ -9,6 +9,7 @@
 #include "lib/sys/clock.h"
 
 #define HEADER_SIZE 4
+#define LENGTH_BYTES_MAX 4 /* of a protobuf length that fits a frame */
 #define READ_AHEAD (4 * KIB)
 /* A field this large is sent from where it lies, and this much gathered output is sent at once. */
 #define GATHER_MAX (16 * KIB)
@@ -177,6 +178,23 @@ bool wire_has_input(const struct wire *wire)
 {
     struct pollfd watch = {.fd = wire->fd, .events = POLLIN};
     return wire->input_end > wire->input_start || poll(&watch, 1, 0) > 0;
+}
+
+bool wire_borrow_bytes(const struct wire_frame *frame, unsigned field, ProtobufCBinaryData *out)
+{
+    if (frame->size == 0 || frame->data[0] != (field << 3 | PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED))
+        return false;
+    size_t size = 0;
+    for (size_t at = 1; at < frame->size && at <= LENGTH_BYTES_MAX; at++) {
+        size |= (size_t)(frame->data[at] & 0x7f) << 7 * (at - 1);
+        if (frame->data[at] >= 0x80)
+            continue;
+        if (size != frame->size - at - 1)
+            return false;
+        *out = (ProtobufCBinaryData){.len = size, .data = (uint8_t *)frame->data + at + 1};
+        return true;
+    }
+    return false;
 }
 
 struct allowance {

@@ -70,6 +70,10 @@ int wire_receive(struct wire *wire, size_t limit, struct wire_frame *out, struct
 /* True if the peer has sent something that is not yet taken, or has gone. */
 bool wire_has_input(const struct wire *wire);
 
+/* If the frame's message is nothing but the bytes of this field, which is below 16, points `out` at
+ * them. That spares an emulated guest the copy that decoding makes. */
+bool wire_borrow_bytes(const struct wire_frame *frame, unsigned field, ProtobufCBinaryData *out);
+
 /* The frame's message, in `arena`, or NULL. A few bytes of protobuf can stand for a large struct,
  * so a message that would take more than `memory_limit` counts as malformed. */
 void *wire_decode(const struct wire_frame *frame, const ProtobufCMessageDescriptor *type,

@@ -8,6 +8,8 @@
 #include "lib/sys/clock.h"
 #include "lib/sys/thread.h"
 
+#define CHUNK_DATA 2 /* the field of a FileChunk */
+
 static const size_t sizes[] = {0, 1, 4090, 4096, 5, 16383, 16384, 300000, 7, 1000000, 2};
 static uint8_t pattern[1000000];
 
@@ -58,6 +60,11 @@ static void frames_of_every_size_arrive_whole_and_in_order(void **state)
         assert_non_null(chunk);
         assert_int_equal(chunk->data.len, sizes[i]);
         assert_memory_equal(chunk->data.data, pattern, sizes[i]);
+
+        ProtobufCBinaryData borrowed = {0};
+        assert_int_equal(wire_borrow_bytes(&frame, CHUNK_DATA, &borrowed), sizes[i] > 0);
+        assert_int_equal(borrowed.len, sizes[i]);
+        assert_memory_equal(borrowed.data, pattern, sizes[i]);
     }
     pthread_join(sender, NULL);
     assert_false(wire_has_input(&pair.near));
@@ -110,6 +117,22 @@ static void a_small_frame_cannot_take_much_memory(void **state)
     assert_null(wire_decode(&frame, type, 4 * sizeof(empty_files), &arena, &err));
 }
 
+static void only_a_lone_whole_field_is_borrowed(void **state)
+{
+    static const char *const others[] = {
+        "\x0a\x01z",          /* another field */
+        "\x12\x02z",          /* cut short */
+        "\x12\x01z\x12\x01y", /* given twice, where the last counts */
+        "\x12",               /* no length */
+        "\x12\x81\x81\x81\x81\x81\x81\x81\x81\x81\x81\x01",
+    };
+    for (size_t i = 0; i < COUNT_OF(others); i++) {
+        struct wire_frame frame = {WIRE_MESSAGE, (const uint8_t *)others[i], strlen(others[i])};
+        ProtobufCBinaryData borrowed;
+        assert_false(wire_borrow_bytes(&frame, CHUNK_DATA, &borrowed));
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -117,6 +140,7 @@ int main(void)
         cmocka_unit_test(the_framing_never_changes),
         cmocka_unit_test(a_frame_may_come_a_byte_at_a_time),
         cmocka_unit_test(a_small_frame_cannot_take_much_memory),
+        cmocka_unit_test(only_a_lone_whole_field_is_borrowed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
