@@ -186,6 +186,19 @@ int base_ensure(struct operation *operation, const struct base_choice *choice,
     return api_call(operation->api->template, "RecordBase", &base->base, NULL, NULL, err);
 }
 
+/* Replicas that start together all find the default base missing. */
+static int admit_base(struct operation *operation, const void *unused, struct db *transaction,
+                      struct error *err)
+{
+    if (db_execute(transaction, "SELECT pg_advisory_xact_lock(hashtext('base'), 0)", NULL, err) < 0)
+        return -1;
+    int others =
+        db_execute(transaction,
+                   "SELECT FROM operations WHERE state = 'running' AND kind = 'base' AND id <> $1",
+                   DB_ARGS(DB_TEXT(operation->id)), err);
+    return others > 0 ? error_set(err, ERROR_EXISTS, "a default base is being booted") : others;
+}
+
 static int run_base(struct operation *operation, struct error *err)
 {
     const Berth__V1__PlanBaseRequest *request = operation->request;
@@ -200,5 +213,6 @@ static int run_base(struct operation *operation, struct error *err)
 const struct operation_kind base_operation = {
     .name = "base",
     .request_type = &berth__v1__plan_base_request__descriptor,
+    .admit = admit_base,
     .run = run_base,
 };

@@ -198,7 +198,8 @@ static int find_default_base(struct api *api, char *fingerprint, bool may_boot,
         return -1;
     const struct journal_order build = {.kind = &base_operation, .request = &request.base};
     if (!*plan->source->snapshot_id && may_boot &&
-        (journal_run(api, &build, err) < 0 || base_plan(api, &choice, &arena, &plan, err) < 0))
+        ((journal_run(api, &build, err) < 0 && err->kind != ERROR_EXISTS) ||
+         base_plan(api, &choice, &arena, &plan, err) < 0))
         return -1;
     if (*plan->source->snapshot_id)
         buffer_printf(base_ids, "%s%s", base_ids->size ? " " : "", plan->source->snapshot_id);
@@ -212,8 +213,7 @@ static int keep_default_pools(struct api *api, struct error *err)
     AUTO(buffer_free) struct buffer base_ids = {0};
     struct db_rows kinds;
     if (db_query(api->db,
-                 "SELECT fingerprint, bool_or(drain IS NULL AND silent_at > now()) AND NOT EXISTS"
-                 " (SELECT FROM operations WHERE state = 'running' AND kind = 'base')"
+                 "SELECT fingerprint, bool_or(drain IS NULL AND silent_at > now())"
                  " FROM nodes WHERE NOT dead AND fingerprint <> '' GROUP BY fingerprint",
                  NULL, &arena, &kinds, err) < 0)
         return -1;

@@ -42,6 +42,11 @@ def test_a_command_runs_in_a_guest_kernel(project):
     assert project.compose("exec", "-T", "api", "berth", *argv).out == release
 
 
+def test_replicas_that_start_together_boot_one_base(running):
+    log = running.compose("logs", "--no-color", "api").out
+    assert log.count("once for 1 vCPU") == 1
+
+
 def test_status_tells_what_it_can_see_from_outside(project):
     status = project.berth("status", "--json").json
     assert status["services"] == [{"name": "api", "pid": None, "healthy": True}]
