@@ -201,10 +201,12 @@ int sandbox_commit(struct operation *operation, const struct sandbox_change *cha
 #define LIST_ALL(beyond, order) \
     "SELECT " SANDBOX_VIEW_COLUMNS " FROM sandboxes s WHERE live_project_id = $1 AND seq " beyond " $2" \
     " AND $4::text IS NOT NULL AND $5::text IS NOT NULL ORDER BY seq " order " LIMIT $3"
+/* With "state = wanted", the planner takes LIST_ALL's index whenever most rows have one state. */
 #define LIST_BY_STATE(beyond, order) \
     "SELECT " SANDBOX_VIEW_COLUMNS " FROM (SELECT s.* FROM unnest(string_to_array($4, ' ')) AS wanted," \
-    " LATERAL (SELECT * FROM sandboxes WHERE live_project_id = $1 AND state = wanted" \
-    " AND seq " beyond " $2 ORDER BY seq " order " LIMIT $3) s WHERE $5::text IS NOT NULL" \
+    " LATERAL (SELECT * FROM sandboxes WHERE live_project_id = $1" \
+    " AND (state, seq) " beyond " (wanted, $2) AND wanted " beyond "= state" \
+    " ORDER BY state " order ", seq " order " LIMIT $3) s WHERE $5::text IS NOT NULL" \
     " ORDER BY seq " order " LIMIT $3) s ORDER BY seq " order
 #define LIST_BY_LABEL(beyond, order) \
     "SELECT " SANDBOX_VIEW_COLUMNS " FROM labels l, LATERAL (SELECT * FROM sandboxes" \
