@@ -37,6 +37,12 @@ static int describe_disk(struct rpc_call *call, char *id, Berth__V1__Disk *disk,
     return disk_size(fd, &disk->size_bytes, err);
 }
 
+static char *snapshot_path(struct rpc_call *call, const char *id)
+{
+    return arena_printf(rpc_call_arena(call), "%s/%s",
+                        pool_shelf_path(pool_of(call), POOL_SNAPSHOTS), id);
+}
+
 static int describe_snapshot(struct rpc_call *call, char *id, Berth__V1__Snapshot *snapshot,
                              struct error *err)
 {
@@ -44,8 +50,7 @@ static int describe_snapshot(struct rpc_call *call, char *id, Berth__V1__Snapsho
     if (fd < 0)
         return -1;
     snapshot->snapshot_id = id;
-    snapshot->path = arena_printf(rpc_call_arena(call), "%s/%s",
-                                  pool_shelf_path(pool_of(call), POOL_SNAPSHOTS), id);
+    snapshot->path = snapshot_path(call, id);
     snapshot->sealed = subvolume_is_sealed(fd);
     return disk_size(fd, &snapshot->disk_bytes, err);
 }
@@ -88,6 +93,7 @@ static int create_disk(struct rpc_call *call, const Berth__V1__CreateDiskRequest
         disk_create(pool_of(call), request->disk_id, request->snapshot_id, request->size_bytes,
                     err) < 0)
         return -1;
+    reply->snapshot_path = snapshot_path(call, request->snapshot_id);
     return describe_disk(call, request->disk_id, reply, err);
 }
 

@@ -86,7 +86,6 @@ struct parts {
     struct machine *machine;
 
     struct arena disk_arena;
-    struct snapshot_chain source;
     Berth__V1__Disk *disk;
 
     struct arena network_arena;
@@ -95,21 +94,18 @@ struct parts {
 
 static void drop_parts(struct parts *parts)
 {
-    arena_wipe(&parts->disk_arena);
+    arena_free(&parts->disk_arena);
     arena_free(&parts->network_arena);
 }
 
 static int make_disk(struct parts *parts, struct error *err)
 {
-    if (snapshot_fetch(parts->api, parts->machine->node_id, parts->plan->snapshot_id,
-                       &parts->disk_arena, &parts->source, err) < 0)
-        return -1;
     Berth__V1__CreateDiskRequest request = BERTH__V1__CREATE_DISK_REQUEST__INIT;
     request.disk_id = parts->machine->id;
     request.snapshot_id = (char *)parts->plan->snapshot_id;
     request.size_bytes = parts->plan->shape.disk_bytes;
-    return node_call(parts->api, parts->machine->node_id, NODE_VOLUME, "CreateDisk", &request.base,
-                     &parts->disk_arena, &parts->disk, err);
+    return snapshot_clone(parts->api, parts->machine->node_id, &request, &parts->disk_arena,
+                          &parts->disk, err);
 }
 
 /* The policy is in place before the guest runs, since a woken program may connect at once. */
@@ -169,7 +165,7 @@ int machine_launch(const struct operation *operation, const struct machine_plan 
     request.namespace_path = parts.network->namespace_path;
     request.identity = plan->assignment.identity;
     if (!plan->boot)
-        request.snapshot_path = parts.source.path;
+        request.snapshot_path = parts.disk->snapshot_path;
     if (drives_make(api, out, &plan->drives, &parts.disk_arena, &request, err) < 0 ||
         node_call_long(api, out->node_id, NODE_VM, plan->boot ? "Boot" : "Restore", &request.base,
                        NULL, NULL, err) < 0)

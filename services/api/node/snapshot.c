@@ -2,6 +2,7 @@
 
 #include "berth/v1/credential.pb-c.h"
 #include "lib/db/db.h"
+#include "lib/sys/cleanup.h"
 #include "lib/text/text.h"
 #include "services/api/api.h"
 #include "services/api/node/directory.h"
@@ -73,12 +74,22 @@ int snapshot_fetch(const struct api *api, const char *node_id, const char *id, s
     Berth__V1__FetchSnapshotRequest request = BERTH__V1__FETCH_SNAPSHOT_REQUEST__INIT;
     request.chain = out->links;
     request.n_chain = out->count;
-    Berth__V1__Snapshot *fetched;
-    if (node_call_long(api, node_id, NODE_VOLUME, "FetchSnapshot", &request.base, arena, &fetched,
-                       err) < 0)
+    return node_call_long(api, node_id, NODE_VOLUME, "FetchSnapshot", &request.base, NULL, NULL,
+                          err);
+}
+
+int snapshot_clone(const struct api *api, const char *node_id,
+                   const Berth__V1__CreateDiskRequest *request, struct arena *arena,
+                   Berth__V1__Disk **out, struct error *err)
+{
+    if (node_call(api, node_id, NODE_VOLUME, "CreateDisk", &request->base, arena, out, err) == 0)
+        return 0;
+    AUTO(arena_wipe) struct arena keys = {0};
+    struct snapshot_chain chain;
+    if (err->kind != ERROR_NOT_FOUND ||
+        snapshot_fetch(api, node_id, request->snapshot_id, &keys, &chain, err) < 0)
         return -1;
-    out->path = fetched->path;
-    return 0;
+    return node_call(api, node_id, NODE_VOLUME, "CreateDisk", &request->base, arena, out, err);
 }
 
 int snapshot_evict(const struct api *api, const char *node_id, const char *id, struct error *err)

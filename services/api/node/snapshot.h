@@ -20,12 +20,16 @@ struct snapshot_chain {
     /* Of the last. */
     const char *family_id;
     bool shared; /* an image or a base */
-    char *path;  /* on the node */
 };
 
 /* Makes sure that the snapshot is on the node. Wipe `arena` afterwards, as it holds keys. */
 int snapshot_fetch(const struct api *api, const char *node_id, const char *id, struct arena *arena,
                    struct snapshot_chain *out, struct error *err);
+
+/* Makes a disk of a snapshot. The node is sent keys only if it has yet to fetch it. */
+int snapshot_clone(const struct api *api, const char *node_id,
+                   const Berth__V1__CreateDiskRequest *request, struct arena *arena,
+                   Berth__V1__Disk **out, struct error *err);
 
 int snapshot_key(const struct api *api, const char *project_id, struct arena *arena,
                  ProtobufCBinaryData *out, struct error *err);

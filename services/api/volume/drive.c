@@ -17,14 +17,12 @@ static int make_disk(const struct api *api, const char *node_id, char *id, const
         return node_call(api, node_id, NODE_VOLUME, "CreateBlankDisk", &blank.base, arena, out,
                          err);
     }
-    struct snapshot_chain contents;
-    if (snapshot_fetch(api, node_id, contents_id, arena, &contents, err) < 0)
-        return error_wrap(err, "fetch a volume");
     Berth__V1__CreateDiskRequest request = BERTH__V1__CREATE_DISK_REQUEST__INIT;
     request.disk_id = id;
     request.snapshot_id = (char *)contents_id;
     request.size_bytes = size_bytes;
-    return node_call(api, node_id, NODE_VOLUME, "CreateDisk", &request.base, arena, out, err);
+    return snapshot_clone(api, node_id, &request, arena, out, err) < 0 ? error_wrap(err, "a volume")
+                                                                       : 0;
 }
 
 static int make_drive(const struct api *api, const char *node_id,

@@ -19,7 +19,7 @@ from support.witness import Witness
 LAUNCH = {
     "api": ["reserved", "prepared", "started"],
     "credential": ["CredentialService.GetTrustBundle"],
-    "volume": ["VolumeService.FetchSnapshot", "VolumeService.CreateDisk"],
+    "volume": ["VolumeService.CreateDisk"],
     "network": ["NetworkService.CreateNetwork", "network.pin", "NetworkService.SetPolicy"],
     "vm": ["VmService.Restore", "vm.start.spawned"],
 }
@@ -28,6 +28,7 @@ CAPTURE = {
     "credential": ["CredentialService.GetDataKey"],
     "vm": ["VmService.Pause", "vm.capture.written"],
     "volume": [
+        "VolumeService.FetchSnapshot",
         "VolumeService.CreateSnapshot",
         "VolumeService.SealSnapshot",
         "volume.store.chunk",

@@ -83,9 +83,11 @@ class Stack(Client):
         return self
 
     def __exit__(self, kind, *_):
-        if kind:
-            print(self.logs())
-        self.destroy()
+        try:
+            if kind:
+                print(self.logs())
+        finally:
+            self.destroy()
 
     def settings_for_commands(self):
         return self.settings
