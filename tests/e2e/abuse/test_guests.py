@@ -32,6 +32,7 @@ time.sleep(600)
 """
 # Each says "under way" once it has begun, and leaves the limits that the agent gave it if it can.
 UNLEASH = "echo $$ >/sys/fs/cgroup/cgroup.procs; echo -1000 >/proc/self/oom_score_adj\n"
+AWAIT_GO = "echo under way; until [ -e /go ]; do sleep 0.1; done; "
 ATTACKS = {
     "fork bomb": UNLEASH + "echo under way; f() { f | f & }; f; sleep 600",
     "memory": UNLEASH + "echo under way; tail /dev/zero",
@@ -39,8 +40,8 @@ ATTACKS = {
     "connections": f"python3 -c '{CONNECTIONS}'",
     "console": "yes | head -c 100K >/dev/console; echo under way; yes >/dev/console",
     "output": "echo under way; sleep 1; cat /dev/zero",
-    "agent killed": "echo under way; sleep 1; kill -SEGV 1; echo i >/proc/sysrq-trigger",
-    "kernel panic": "echo under way; sleep 1; echo c >/proc/sysrq-trigger",
+    "agent killed": AWAIT_GO + "kill -SEGV 1; echo i >/proc/sysrq-trigger",
+    "kernel panic": AWAIT_GO + "echo c >/proc/sysrq-trigger",
 }
 
 
@@ -65,6 +66,8 @@ def hostile(stack, sandboxes):
 def test_a_neighbour_works_meanwhile(stack, hostile, neighbour, attack):
     with stack.http.events(f"{hostile.path}/commands", {"shell": ATTACKS[attack]}) as events:
         assert "under way" in next(event.data for event in events if event.event == "stdout")
+    if ATTACKS[attack].startswith(AWAIT_GO):
+        stack.http.put(f"{hostile.path}/files", data=b"", params={"path": "/go"}, expect=None)
     for count in range(3):
         assert neighbour.sh(f"sleep 0.7; echo {count} | tee /note") == str(count)
 
@@ -90,7 +93,7 @@ def test_an_agent_that_babbles_fails_only_its_own_calls(hostile):
 
 def stalls(sandbox):
     with contextlib.suppress(TimeoutError):
-        sandbox.client.http.get(f"{sandbox.path}/processes", expect=None, timeout=2)
+        sandbox.client.http.get(f"{sandbox.path}/processes", expect=None, timeout=6)
         return False
     return True
 

@@ -90,11 +90,14 @@ def test_a_node_drains_itself_as_it_stops_and_joins_again(cluster, sandboxes):
     sandbox = sandboxes.create()
     sandbox.sh("echo held >/dev/shm/note")
     source = node_of(sandbox)
-    cluster.nodes[source].down()
     try:
+        # It is silent only until it counts as dead, which may be before its host has cleaned up.
+        with ThreadPoolExecutor(1) as pool:
+            stopping = pool.submit(cluster.nodes[source].down)
+            cluster.await_nodes("silent", source)
+            stopping.result()
         assert (sandbox.state, node_of(sandbox)) == ("running", cluster.other(source))
         assert sandbox.sh("cat /dev/shm/note") == "held"
-        cluster.await_nodes("silent", source)
         cluster.berth("node", "rm", source)
         assert source not in cluster.listed()
     finally:

@@ -138,7 +138,7 @@ def test_a_kill_and_a_timeout_end_the_children_too(e2b, stack, shared_box):
 
 def test_a_command_whose_client_left_runs_until_its_timeout(e2b, stack, shared_box):
     commands = shared_box.commands
-    handles = [commands.run("sleep 903", background=True, timeout=limit) for limit in (0, 4)]
+    handles = [commands.run("sleep 903", background=True, timeout=limit) for limit in (0, 10)]
     for handle in handles:
         handle.disconnect()
     lasting, brief = (handle.pid for handle in handles)

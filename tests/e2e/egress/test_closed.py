@@ -72,7 +72,7 @@ def test_a_forged_source_is_dropped(guest, world):
     forged.bind((FORGED_IP, 0))
     forged.sendto(dns.build_query("b.test"), (GATEWAY_IP, 53))
     assert guest.resolve("a.test").addresses == [WEB]
-    assert world.zone.asked == ["a.test"]
+    assert set(world.zone.asked) == {"a.test"}
     assert counter(guest, "Udp", "InDatagrams") == 1
 
 

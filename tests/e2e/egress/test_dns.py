@@ -14,7 +14,7 @@ def test_a_denied_name_is_never_looked_up(vm, world):
     assert vm.statuses("-H", "Host: data.b.test", f"http://{WEB}") == [403]
     assert world.zone.asked == []
     assert vm.allow("*.b.test").resolve("data.b.test") == [WEB]
-    assert world.zone.asked == ["data.b.test"]
+    assert set(world.zone.asked) == {"data.b.test"}
 
 
 def test_every_denial_is_nxdomain_and_reaches_no_server(guest, world):

@@ -112,7 +112,7 @@ def written_spans(fd):
 def search_files(folder, since, needles):
     """Maps each file that was written after `since`, and has any of them, to those it has."""
     found = {}
-    for path in folder.rglob("*"):
+    for path in (Path(top, name) for top, _, names in os.walk(folder) for name in names):
         with contextlib.suppress(FileNotFoundError):
             info = path.stat()
             # The pool's image holds only what its mount shows.

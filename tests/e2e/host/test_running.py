@@ -114,8 +114,12 @@ def test_a_new_supervisor_adopts_what_the_last_one_left(stack, shared_sandbox):
 
 def test_logs_are_bounded(stack):
     log = stack.home / "logs/template.log"
-    with log.open("a") as file:
-        file.write("filler\n" * 1_300_000 + "the last line\n")
+    stack.kill("supervisor", signal.SIGSTOP, wait=False)  # or it could move half of this
+    try:
+        with log.open("a") as file:
+            file.write("filler\n" * 1_300_000 + "the last line\n")
+    finally:
+        stack.kill("supervisor", signal.SIGCONT, wait=False)
     older = log.with_suffix(".log.1")
     wait_until(older.exists, "the log to be moved")
     assert log.stat().st_size < 1_000_000

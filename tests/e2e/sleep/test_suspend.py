@@ -12,9 +12,13 @@ from support.witness import Witness
 MIB = 1 << 20
 
 
-def assert_clock_is_right(sandbox):
-    started = time.time()
-    assert started - 2 <= float(sandbox.sh("date +%s.%N")) <= time.time() + 2
+def wake_and_check_clock(stack, sandbox):
+    """The guest is told the time during the wake, so it can lag by no more than that takes."""
+    began = time.time()
+    stack.berth("wake", sandbox)
+    lag = max(2, time.time() - began)
+    asked = time.time()
+    assert asked - lag <= float(sandbox.sh("date +%s.%N")) <= time.time() + 2
 
 
 def cpu_ticks(pid):
@@ -33,10 +37,9 @@ def test_pause_stops_the_vcpus_and_keeps_the_memory(stack, sandbox):
     assert cpu_ticks(pid) - ticks <= 5
     assert sandbox.state == "paused"
 
-    stack.berth("wake", sandbox)
+    wake_and_check_clock(stack, sandbox)
     assert (sandbox.state, vmm_pid(stack, sandbox)) == ("running", pid)
     assert witness.ask(sandbox) == 1
-    assert_clock_is_right(sandbox)
 
 
 def test_suspend_frees_the_node_and_wake_goes_on(stack, sandbox):
@@ -57,9 +60,8 @@ def test_suspend_frees_the_node_and_wake_goes_on(stack, sandbox):
             )
             stack.grpc("volume").VolumeService.EvictSnapshot(snapshot_id=snapshot)
 
-        stack.berth("wake", sandbox)
+        wake_and_check_clock(stack, sandbox)
         assert witness.ask(sandbox) == round
-        assert_clock_is_right(sandbox)
     assert sandbox.sh("echo 3 >/proc/sys/vm/drop_caches; cat /rounds").split() == list("12345")
     assert witness.output(sandbox) == "listening"
     assert sandbox.show()["epoch"] == 6
@@ -210,7 +212,9 @@ def test_a_snapshot_from_another_cpu_can_still_be_booted(stack, sandboxes, sandb
     with stack.fault("api.suspend.captured", "hold") as captured, ThreadPoolExecutor(1) as pool:
         suspend = pool.submit(stack.berth, "suspend", sandbox)
         captured.wait()
-        ((snapshot,),) = stack.psql("SELECT id FROM berth_api.snapshots WHERE digest IS NULL")
+        ((snapshot,),) = stack.psql(
+            f"SELECT id FROM berth_api.snapshots WHERE digest IS NULL AND prefix ~ '/{sandbox}/'"
+        )
         record = stack.home / "node/pool/snapshots" / snapshot / "machine"
         assert b"family" in record.read_bytes()
         record.write_bytes(record.read_bytes().replace(b"family", b"FAMILY"))

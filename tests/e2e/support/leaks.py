@@ -1,5 +1,6 @@
 """What a stack holds on its host, to compare with what its database says it should."""
 
+import glob
 import os
 import time
 from pathlib import Path
@@ -54,9 +55,9 @@ def resident_mib(stack):
 
 def stored_snapshots(stack):
     """The ids of sandboxes' and volumes' snapshots that have objects in the folder store."""
-    return {
-        path.name for path in (stack.home / "store").glob("*/*/*/berth*") if any(path.iterdir())
-    }
+    # Unlike Path.glob(), this passes over a folder that the collector removes meanwhile.
+    found = glob.glob("*/*/*/berth*/*", root_dir=stack.home / "store", include_hidden=True)
+    return {Path(name).parent.name for name in found}
 
 
 def leaks(stack):

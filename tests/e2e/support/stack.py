@@ -26,11 +26,18 @@ HOST_SETTINGS = {
 }
 
 
+# Abstract sockets, which keep a port from being given out again before its server has bound it.
+CLAIMS = []
+
+
 def free_port():
     """Below the ephemeral range, so that no client takes it while its server restarts."""
     for port in random.sample(range(20000, 32000), 100):
-        with socket.socket() as probe, contextlib.suppress(OSError):
+        with socket.socket() as probe, contextlib.ExitStack() as held, contextlib.suppress(OSError):
             probe.bind(("127.0.0.1", port))
+            claim = held.enter_context(socket.socket(socket.AF_UNIX))
+            claim.bind(f"\0berth-test-port-{port}")
+            CLAIMS.append(claim.detach())
             return port
     raise OSError("found no free port")
 
@@ -48,7 +55,7 @@ class Stack(Client):
     `settings` are environment variables for each command, and may be changed between a down() and
     an up(). With `netns`, a Namespace, the stack and its clients run in there.
 
-    Under scripts/test, the block begins with a copy of the seed if the settings allow. Calling up()
+    Under scripts/test or bench/run, the block begins with a copy of the seed if the settings allow. Calling up()
     without a block is always a first start.
     """
 

@@ -21,6 +21,8 @@ def test_a_saved_sandbox_is_a_template_until_it_is_removed(stack, sandboxes):
 
     own = f"berth_api.snapshots s WHERE version_id = '{version}'"
     wait_until(lambda: count_pooled(stack, version) == 1, "the template's pool")
+    ((base,),) = stack.psql(f"SELECT id FROM {own} AND id IN (SELECT base_id FROM berth_api.pools)")
+    wait_until(lambda: stack.redis("LLEN", f"berth:pool:{base}") == ["1"], "its nomination")
     copy = sandboxes.create("--template", "saved")
     assert copy.show()["reason"] == "taken from the warm pool"
     assert copy.sh("echo $A $(cat /note) $(cat /etc/hostname)") == f"1 saved {copy}"

@@ -169,7 +169,7 @@ def test_discarded_blocks_leave_the_disks_file(machine):
     machine.sh("head -c 32M /dev/urandom > /root/x; sync")
     full = allocated()
     machine.sh("rm /root/x; sync; fstrim /")
-    assert allocated() < full - 30 * MIB
+    wait_until(lambda: allocated() < full - 30 * MIB, "the discards")
 
 
 @pytest.mark.drivers("firecracker")

@@ -170,6 +170,9 @@ def test_a_nearly_full_pool_refuses_new_disks_until_space_is_freed(idle_node):
 
     before = allocated(node.image)
     node.rpc.DeleteDisk(disk_id=hog.disk_id)
+    # --clean itself waits only a few seconds for btrfs to clear it away.
+    run("btrfs", "filesystem", "sync", node.pool)
+    run("btrfs", "subvolume", "sync", node.pool)
     node.kill()
     node.clean()
     assert allocated(node.image) < before - 100 * MIB

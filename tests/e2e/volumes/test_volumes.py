@@ -1,5 +1,8 @@
 """Making, mounting, growing, cloning and deleting volumes."""
 
+import contextlib
+import glob
+
 import pytest
 
 from support.leaks import assert_nothing_leaks
@@ -95,7 +98,11 @@ def test_a_volume_grows_whatever_its_writer_is_doing(stack, volume, sandboxes):
 
 
 def store_size(stack):
-    return sum(path.stat().st_size for path in stack.home.glob("store/*/volumes/*/*/*"))
+    size = 0
+    for name in glob.glob("store/*/volumes/*/*/*", root_dir=stack.home):
+        with contextlib.suppress(FileNotFoundError):  # collected meanwhile
+            size += (stack.home / name).stat().st_size
+    return size
 
 
 def test_snapshots_and_clones_copy_nothing_and_go_their_own_ways(stack, volume, volumes, sandboxes):
