@@ -34,18 +34,18 @@ int identity_new(struct identity **out, struct error *err)
     return 0;
 }
 
-static void write_line(const char *root, const char *path, const char *text)
+static void write_line(const char *path, const char *text)
 {
     char line[256];
     (void)text_format(line, sizeof(line), "%s\n", text);
-    etc_write(root, path, line);
+    etc_write("", path, line);
 }
 
-static void write_hosts(const char *root, const char *hostname)
+static void write_hosts(const char *hostname)
 {
     AUTO(buffer_free) struct buffer before = {0};
     AUTO(buffer_free) struct buffer after = {0};
-    char *rest = etc_read(root, "/etc/hosts", &before) ? before.data : NULL;
+    char *rest = etc_read("", "/etc/hosts", &before) ? before.data : NULL;
     if (!rest || !strstr(rest, "localhost"))
         buffer_append_text(&after, "127.0.0.1 localhost\n::1 localhost ip6-localhost\n");
     while (rest && *rest) {
@@ -55,7 +55,7 @@ static void write_hosts(const char *root, const char *hostname)
     }
     buffer_printf(&after, "127.0.1.1 %s" HOSTS_MARK "\n", hostname);
     if (!after.failed)
-        etc_write(root, "/etc/hosts", after.data);
+        etc_write("", "/etc/hosts", after.data);
 }
 
 static bool is_new(const char *wanted, const char *present)
@@ -63,15 +63,14 @@ static bool is_new(const char *wanted, const char *present)
     return *wanted && !text_equal(wanted, present);
 }
 
-static void write_names(const char *root, const Berth__V1__Identity *wanted,
-                        const Berth__V1__Identity *present)
+static void write_names(const Berth__V1__Identity *wanted, const Berth__V1__Identity *present)
 {
     if (is_new(wanted->hostname, present->hostname)) {
-        write_line(root, "/etc/hostname", wanted->hostname);
-        write_hosts(root, wanted->hostname);
+        write_line("/etc/hostname", wanted->hostname);
+        write_hosts(wanted->hostname);
     }
     if (is_new(wanted->machine_id, present->machine_id))
-        write_line(root, "/etc/machine-id", wanted->machine_id);
+        write_line("/etc/machine-id", wanted->machine_id);
 }
 
 static int remember(struct identity *identity, const Berth__V1__Identity *wanted, struct error *err)
@@ -92,14 +91,13 @@ static int remember(struct identity *identity, const Berth__V1__Identity *wanted
     return 0;
 }
 
-int identity_assume(struct identity *identity, const Berth__V1__Identity *wanted, struct error *err)
+static int assume(struct identity *identity, const Berth__V1__Identity *wanted, struct error *err)
 {
-    LOCKED(&identity->mutex);
     const Berth__V1__Identity *present = identity->present;
     if (is_new(wanted->hostname, present->hostname) &&
         sethostname(wanted->hostname, strlen(wanted->hostname)) < 0)
         return error_errno(err, errno, "set the hostname");
-    write_names("", wanted, present);
+    write_names(wanted, present);
 
     const char *certificates = wanted->trusted_certificates;
     bool retrusted = !text_equal(certificates, present->trusted_certificates);
@@ -110,22 +108,37 @@ int identity_assume(struct identity *identity, const Berth__V1__Identity *wanted
     return remember(identity, wanted, err) < 0 ? -1 : retrusted && *certificates;
 }
 
-void identity_rehearse(void)
+int identity_assume(struct identity *identity, const Berth__V1__Identity *wanted, struct error *err)
 {
-    Berth__V1__Identity understudy = BERTH__V1__IDENTITY__INIT;
-    understudy.hostname = understudy.machine_id = "rehearsal";
-    /* The second round finds files in place, as a real one does. */
-    write_names(REHEARSAL_ROOT, &understudy, &nobody);
-    understudy.hostname = understudy.machine_id = "again";
-    write_names(REHEARSAL_ROOT, &understudy, &nobody);
+    LOCKED(&identity->mutex);
+    return assume(identity, wanted, err);
+}
+
+static void rehearse_names(struct identity *identity)
+{
+    LOCKED(&identity->mutex);
+    AUTO(arena_free) struct arena arena = {0};
+    const Berth__V1__Identity *own = arena_clone(&arena, &identity->present->base);
+    if (!own || !*own->hostname || !*own->machine_id)
+        return;
+    Berth__V1__Identity understudy = *own;
+    understudy.hostname = "longer-than-the-id-of-a-sandbox";
+    understudy.machine_id = "ffffffffffffffffffffffffffffffff";
+    struct error ignored;
+    (void)assume(identity, &understudy, &ignored);
+    (void)assume(identity, own, &ignored);
+}
+
+void identity_rehearse(struct identity *identity)
+{
+    rehearse_names(identity);
     const char *bundle = trust_install(REHEARSAL_ROOT, "no certificate\n");
     (void)importer_script();
     struct error ignored;
     (void)file_remove_tree(REHEARSAL_ROOT, &ignored);
 
     /* Brings the real files into the page cache. */
-    const char *paths[] = {"/etc/hostname", "/etc/hosts", "/etc/machine-id", TRUST_OWN_PATH,
-                           bundle};
+    const char *paths[] = {TRUST_OWN_PATH, bundle};
     for (size_t i = 0; i < COUNT_OF(paths); i++) {
         AUTO(buffer_free) struct buffer text = {0};
         (void)etc_read("", paths[i], &text);

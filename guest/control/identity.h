@@ -16,8 +16,9 @@ int identity_new(struct identity **out, struct error *err);
 int identity_assume(struct identity *identity, const Berth__V1__Identity *wanted,
                     struct error *err);
 
-/* Goes through the same steps in a scratch folder, which it removes. */
-void identity_rehearse(void);
+/* Goes through the same steps, so that they are quick when it matters. It takes other names for a
+ * moment, and puts a certificate in a scratch folder. */
+void identity_rehearse(struct identity *identity);
 
 struct defaults {
     const Berth__V1__CommandDefaults *command;

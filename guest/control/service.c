@@ -91,7 +91,7 @@ static int sync_disks(struct call *call, const Berth__V1__Empty *request, struct
 
 static int exercise(struct call *call, const Berth__V1__Empty *request, struct error *err)
 {
-    identity_rehearse();
+    identity_rehearse(call->agent->identity);
     return process_run_unlisted(call, EXERCISE_SCRIPT, true, err);
 }
 
