@@ -50,7 +50,7 @@ def drain(read: Callable[[int], bytes]) -> int:
 
 def files(stack: Stack, sandbox: Sandbox, effort: Effort) -> Iterator[Figure]:
     """The baseline is `cat` in the guest, on a connection to its own namespace."""
-    mib, namespace = 16 if effort.quick else 64, namespace_of(stack, sandbox)
+    mib, namespace = effort.size(64), namespace_of(stack, sandbox)
     url, path = f"{sandbox.path}/files", {"path": PATH}
     run("nsenter", f"--net={namespace}", "nft", "flush", "ruleset")
     with inside(namespace):

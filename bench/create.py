@@ -57,7 +57,8 @@ def from_the_pool(stack: Stack, effort: Effort) -> Iterator[Figure]:
         user.settle()
         return timed(lambda: run("docker", "run", "--rm", image, *user.COMMAND))
 
-    with docker.image() as image, gvisor.runner() as in_gvisor:
+    image = docker.image()
+    with gvisor.runner() as in_gvisor:
         times, baseline, runsc = alternate(effort.rounds(30), ours, in_docker, in_gvisor)
     name = "create to first output, warm pool"
     yield Figure.of_times(name, times, "docker run --rm", baseline, 0.1)

@@ -45,12 +45,12 @@ def cpu_seconds(stack: Stack) -> float:
     return sum(map(of, SERVICES))
 
 
-def bare_burst(stack: Stack, count: int) -> tuple[float, float]:
+def bare_burst(stack: Stack, count: int, effort: Effort) -> tuple[float, float]:
     """Restores a second, and then the memory of each."""
     restore = BareRestore(stack)
     with ExitStack() as held:
         pids, rate = at_once([held.enter_context(restore.prepared()) for _ in range(count)])
-        time.sleep(SETTLE_SECONDS)
+        time.sleep(effort.size(SETTLE_SECONDS))
         return rate, shared_out_mib(pids) / count
 
 
@@ -71,8 +71,8 @@ def list_times(stack: Stack) -> list[float]:
 def idle_cost(stack: Stack, sandboxes: list[object], effort: Effort) -> Figure:
     for sandbox in sandboxes:
         stack.http.post(f"/v1/sandboxes/{sandbox}:pause")
-    time.sleep(SETTLE_SECONDS)
-    seconds, before = 10 if effort.quick else 30, cpu_seconds(stack)
+    time.sleep(effort.size(SETTLE_SECONDS))
+    seconds, before = effort.size(30), cpu_seconds(stack)
     time.sleep(seconds)
     share = (cpu_seconds(stack) - before) / seconds * 100
     name = f"the services' share of a core, {len(sandboxes)} sandboxes paused"
@@ -80,16 +80,16 @@ def idle_cost(stack: Stack, sandboxes: list[object], effort: Effort) -> Figure:
 
 
 def measure(effort: Effort) -> Iterator[Figure]:
-    count = BURST // 5 if effort.quick else BURST
+    count = effort.size(BURST)
     with Stack({"BERTH_WARM_POOL": 0, "BERTH_FAULT_DIR": None}) as stack:
-        bare_rate, bare_mib = bare_burst(stack, count)
-        time.sleep(SETTLE_SECONDS)
+        bare_rate, bare_mib = bare_burst(stack, count, effort)
+        time.sleep(effort.size(SETTLE_SECONDS))
         before = stack_mib(stack)
         sandboxes, rate = burst(stack, count)
         yield Figure(
             f"a burst of {count} creates", "/s", rate, bare_rate, "bare restores", 0.8, True
         )
-        time.sleep(SETTLE_SECONDS)
+        time.sleep(effort.size(SETTLE_SECONDS))
         each = (stack_mib(stack) - before) / count
         limit = f"the bare VMM's and {SPARE_MIB} MiB"
         yield Figure("memory of an idle sandbox", "MiB", each, bare_mib + SPARE_MIB, limit, 1)
@@ -102,6 +102,6 @@ def measure(effort: Effort) -> Iterator[Figure]:
         many = list_times(stack)
         for sandbox in sandboxes[max(5, len(sandboxes) // 10) :]:
             user.delete(stack, str(sandbox))
-        time.sleep(SETTLE_SECONDS)
+        time.sleep(effort.size(SETTLE_SECONDS))
         name = f"listing, with {len(sandboxes)} sandboxes"
         yield Figure.of_times(name, many, "with a tenth", list_times(stack), 1.2)

@@ -1,5 +1,7 @@
 """Docker, as a baseline."""
 
+import atexit
+import functools
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,22 +9,19 @@ from contextlib import contextmanager
 from support import artifact, run
 
 
-@contextmanager
-def image() -> Iterator[str]:
-    """Of the same root file system as the template `base`."""
+@functools.cache
+def image() -> str:
+    """Of the same root file system as the template `base`. It lasts as long as the process."""
     name = f"berth-bench:{secrets.token_hex(4)}"
     run("docker", "import", artifact("rootfs") / "rootfs.tar", name, timeout=1800)
-    try:
-        yield name
-    finally:
-        run("docker", "rmi", name)
+    atexit.register(run, "docker", "rmi", name)
+    return name
 
 
 @contextmanager
 def container() -> Iterator[str]:
-    with image() as name:
-        id = run("docker", "run", "--detach", "--network=none", name, "sleep", 3600).out
-        try:
-            yield id
-        finally:
-            run("docker", "rm", "--force", id)
+    id = run("docker", "run", "--detach", "--network=none", image(), "sleep", 3600).out
+    try:
+        yield id
+    finally:
+        run("docker", "rm", "--force", id)

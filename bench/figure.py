@@ -17,7 +17,11 @@ class Effort:
     quick: bool
 
     def rounds(self, full: int) -> int:
-        return max(3, full // 4) if self.quick else full
+        return max(2, full // 8) if self.quick else full
+
+    def size(self, full: int) -> int:
+        """Of a file, a population or a wait."""
+        return max(1, full // 5) if self.quick else full
 
 
 @dataclass

@@ -24,6 +24,7 @@ RULE = f"https://{NAME}:{ORIGIN_PORT}"
 CONNECTIONS = 32
 BULK_MIB = 512
 REQUESTS = 30_000
+ROUNDS = 7
 IDLE_LIMIT_MIB = 3
 
 
@@ -58,17 +59,16 @@ def compare(
     yield Figure(f"{name}, CPU time of a round", "ms", ours, theirs, "nginx", None)
 
 
-def injection(stack: Stack, client: StandIn, way: Way, rounds: int) -> Figure:
+def injection(stack: Stack, client: StandIn, way: Way, effort: Effort) -> Figure:
+    rounds, requests = effort.rounds(ROUNDS), effort.size(REQUESTS)
     stack.berth("secret", "set", "token", "--host", f"{NAME}:{ORIGIN_PORT}", *BEARER, input="value")
     client.allow(RULE, secrets=["token"])
     before = stack.http.get("/v1/audit:verify").json["records"]
-    inject = partial(way.fetch, "/guarded", REQUESTS, CONNECTIONS)
-    ours, theirs = map(
-        statistics.median,
-        alternate(rounds, inject, partial(pgbench.commits_a_second, stack, CONNECTIONS)),
-    )
+    inject = partial(way.fetch, "/guarded", requests, CONNECTIONS)
+    commit = partial(pgbench.commits_a_second, stack, CONNECTIONS, effort)
+    ours, theirs = map(statistics.median, alternate(rounds, inject, commit))
     recorded = stack.http.get("/v1/audit:verify").json["records"] - before
-    assert recorded == REQUESTS * (rounds + 1), recorded
+    assert recorded == requests * (rounds + 1), recorded
     name = "gateway requests with a secret and its audit record"
     return Figure(name, "/s", ours, theirs, "pgbench's commits", 1, at_least=True)
 
@@ -86,8 +86,6 @@ def idle_memory(stack: Stack, client: StandIn, folder: Path) -> Figure:
 
 def start_nginx(held: contextlib.ExitStack, world: World, folder: Path) -> Way:
     """Starts the origin and the baseline. Either way, a request crosses two veth pairs."""
-    with (folder / "bulk").open("wb") as bulk:
-        bulk.truncate(BULK_MIB * MIB)
     identity = world.authority.issue("bench", [NAME])
     origin = nginx.running(world.internet, ORIGIN_PORT, identity, nginx.ORIGIN, folder=folder)
     held.enter_context(origin)
@@ -97,9 +95,11 @@ def start_nginx(held: contextlib.ExitStack, world: World, folder: Path) -> Way:
 
 
 def measure(effort: Effort) -> Iterator[Figure]:
-    rounds = effort.rounds(7)
+    rounds, bulk_mib = effort.rounds(ROUNDS), effort.size(BULK_MIB)
     with contextlib.ExitStack() as held:
         folder = Path(held.enter_context(tempfile.TemporaryDirectory(prefix="berth-bench-")))
+        with (folder / "bulk").open("wb") as file:
+            file.truncate(bulk_mib * MIB)
         world = held.enter_context(World(folder))
         stack = held.enter_context(Stack(world.settings | {"BERTH_WARM_POOL": 0}, netns=world.node))
         client = held.enter_context(StandIn(stack, folder)).allow(RULE)
@@ -107,12 +107,12 @@ def measure(effort: Effort) -> Iterator[Figure]:
         ways = gateway, start_nginx(held, world, folder)
 
         def bulk(way: Way) -> float:
-            return way.fetch("/bulk", 1, 1) * BULK_MIB
+            return way.fetch("/bulk", 1, 1) * bulk_mib
 
         def small(way: Way) -> float:
-            return way.fetch("/small", REQUESTS, CONNECTIONS)
+            return way.fetch("/small", effort.size(REQUESTS), CONNECTIONS)
 
         yield from compare("gateway throughput", "MiB/s", rounds, ways, bulk)
         yield from compare("gateway keep-alive requests", "/s", rounds, ways, small)
-        yield injection(stack, client, gateway, rounds)
+        yield injection(stack, client, gateway, effort)
         yield idle_memory(stack, client, folder)

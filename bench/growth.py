@@ -10,7 +10,7 @@ from support.grpc_client import Grpc
 
 
 def processes(stack: Stack, effort: Effort) -> Figure:
-    most = 50 if effort.quick else 200
+    most = effort.size(200)
     with Sandboxes(stack) as made, user.Session(stack) as session:
         sandboxes = made.create(), made.create()
         for sandbox, count in zip(sandboxes, (most, most // 10), strict=True):
@@ -24,7 +24,7 @@ def processes(stack: Stack, effort: Effort) -> Figure:
 
 def audit_records(stack: Stack, effort: Effort) -> Figure:
     """Each record has a row of its own, and the call wants the last sandbox's."""
-    most = 50_000 if effort.quick else 200_000
+    most = effort.size(200_000)
     project = stack.http.get("/v1/projects/default").json
     owner = {
         "org_id": stack.http.get(f"/v1/orgs/{project['org']}").json["id"],

@@ -3,6 +3,7 @@
 import argparse
 import json
 import sys
+import time
 from pathlib import Path
 
 import calls
@@ -45,7 +46,9 @@ def main() -> None:
     figures = []
     for group in options.groups or GROUPS:
         print(f"measuring {group}", file=sys.stderr)
+        began = time.monotonic()
         figures += list(GROUPS[group](Effort(options.quick)))
+        print(f"that took {time.monotonic() - began:.0f} s", file=sys.stderr)
     if options.chart:
         options.chart.write_text(chart.draw(figures))
     if options.json:

@@ -2,7 +2,7 @@
 
 import ctypes
 
-from figure import number, timed
+from figure import Effort, number, timed
 from support import Stack
 
 INSERT = "INSERT INTO bench (note) VALUES ('use')"
@@ -19,8 +19,9 @@ def report(stack: Stack, *load: object) -> str:
     return str(stack.run("pgbench", "-nMprepared", "-f-", *load, *server, input=INSERT).out)
 
 
-def commits_a_second(stack: Stack, connections: int) -> float:
-    return number(r"tps = ([\d.]+)", report(stack, "-c", connections, "-j", 2, "-T", 3))
+def commits_a_second(stack: Stack, connections: int, effort: Effort) -> float:
+    load = "-c", connections, "-j", 2, "-T", effort.size(3)
+    return number(r"tps = ([\d.]+)", report(stack, *load))
 
 
 def commit_ms(stack: Stack) -> float:

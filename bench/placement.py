@@ -16,7 +16,7 @@ from support import Namespace, Stack, wait_until
 from support.authority import Authority
 
 NODES = 200
-FEW, MANY = 10_000, 100_000
+SUSPENDED = 100_000
 LISTINGS = {
     "list a page": "/v1/sandboxes",
     "list by a rare state": "/v1/sandboxes?state=paused",
@@ -96,18 +96,18 @@ def measure(effort: Effort) -> Iterator[Figure]:
         body = folder / "create.json"
         body.write_text("{}")
 
-        count = 400 if effort.quick else 1200
-        burst = partial(rate, stack, "/v1/sandboxes", count, CONNECTIONS, "-d", body)
+        burst = partial(rate, stack, "/v1/sandboxes", effort.size(1500), CONNECTIONS, "-d", body)
         burst()
 
-        few = times_among(stack, 1, FEW, body, effort)
-        many = times_among(stack, FEW + 1, MANY, body, effort)
+        most = effort.size(SUSPENDED)
+        few = times_among(stack, 1, most // 10, body, effort)
+        many = times_among(stack, most // 10 + 1, most, body, effort)
         for name, time in many.items():
-            yield Figure(f"{name}, 100,000 suspended", "ms", time, few[name], "with 10,000", 1.5)
+            baseline = few[name], f"with {most // 10:,}"
+            yield Figure(f"{name}, {most:,} suspended", "ms", time, *baseline, 1.5)
 
-        rates = alternate(
-            1 if effort.quick else 3, burst, partial(pgbench.commits_a_second, stack, CONNECTIONS)
-        )
+        commit = partial(pgbench.commits_a_second, stack, CONNECTIONS, effort)
+        rates = alternate(effort.rounds(3), burst, commit)
         ours, theirs = map(statistics.median, rates)
         ((used,),) = stack.psql("SELECT count(DISTINCT node_id) FROM berth_api.machines")
         assert int(used) > 0.9 * NODES

@@ -31,7 +31,7 @@ def growth(stack: Stack, name: str, move: Callable[[], int], size: int) -> Figur
 
 
 def measure(effort: Effort) -> Iterator[Figure]:
-    size = 256 * MIB if effort.quick else GIB
+    size = 128 * MIB if effort.quick else GIB
     with Stack({"BERTH_WARM_POOL": 0}) as stack, Sandboxes(stack) as sandboxes:
         sandbox = sandboxes.create()
         files, path = f"{sandbox.path}/files", {"path": "/big"}
@@ -49,7 +49,7 @@ def measure(effort: Effort) -> Iterator[Figure]:
             with stack.spawn("exec", sandbox, "--", "cat", "/big") as command:
                 while piece := command.stdout.read(MIB):
                     if total % (size // 4) == 0:
-                        time.sleep(3)
+                        time.sleep(effort.size(3))
                     total += len(piece)
             return total
 
