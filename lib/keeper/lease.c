@@ -12,13 +12,17 @@
 #include "lib/text/text.h"
 
 #define VERSION_WORD "1 "
-#define FILE_MAX 64
-/* A later time was counted from an earlier boot. */
-#define LEASE_MAX_MS (2 * 3600 * 1000L)
+#define FILE_MAX 128
 
 static int lease_path(char out[PATH_MAX], struct error *err)
 {
     return file_path(out, err, "%s/vm/lease", config_node_dir());
+}
+
+/* The times count from a boot, so the file ends with the line that names it. */
+static int read_boot_id(struct buffer *out, struct error *err)
+{
+    return file_read("/proc/sys/kernel/random/boot_id", FILE_MAX, out, err);
 }
 
 bool node_lease_read(struct node_lease *out)
@@ -30,13 +34,14 @@ bool node_lease_read(struct node_lease *out)
     if (lease_path(path, &err) < 0 || file_read(path, FILE_MAX, &text, &err) < 0)
         return err.errnum != ENOENT;
     const char *times = text.size ? text_after(text.data, VERSION_WORD) : NULL;
-    if (!times)
+    AUTO(buffer_free) struct buffer boot = {0};
+    if (!times || read_boot_id(&boot, &err) < 0)
         return true;
     char *rest;
     struct node_lease lease = {.pause_at_ms = strtoll(times, &rest, 10)};
-    lease.stop_at_ms = strtoll(rest, NULL, 10);
-    if (lease.pause_at_ms <= lease.stop_at_ms &&
-        lease.stop_at_ms < clock_since_boot_ms() + LEASE_MAX_MS)
+    lease.stop_at_ms = strtoll(rest, &rest, 10);
+    if (*rest == ' ' && text_equal(rest + 1, boot.data) && lease.pause_at_ms <= lease.stop_at_ms &&
+        lease.stop_at_ms <= clock_since_boot_ms() + NODE_LEASE_MAX_MS)
         *out = lease;
     return true;
 }
@@ -48,8 +53,11 @@ int node_lease_write(const struct node_lease *lease, struct error *err)
         return -1;
     if (!lease)
         return file_remove_tree(path, err);
-    text_format(text, sizeof(text), VERSION_WORD "%" PRId64 " %" PRId64 "\n", lease->pause_at_ms,
-                lease->stop_at_ms);
+    AUTO(buffer_free) struct buffer boot = {0};
+    if (read_boot_id(&boot, err) < 0)
+        return -1;
+    text_format(text, sizeof(text), VERSION_WORD "%" PRId64 " %" PRId64 " %s", lease->pause_at_ms,
+                lease->stop_at_ms, boot.data);
     return file_replace(path, text, strlen(text), 0600, false, err);
 }
 

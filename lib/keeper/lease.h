@@ -12,8 +12,11 @@ struct node_lease {
     int64_t stop_at_ms;
 };
 
-/* Returns false on a node that has none, such as a single host. One that cannot be read has ended.
- */
+/* How far ahead either time may be. */
+#define NODE_LEASE_MAX_MS INT64_C(5400000)
+
+/* Returns false on a node that has none, such as a single host. One that cannot be read, or is from
+ * an earlier boot, has ended. */
 bool node_lease_read(struct node_lease *out);
 
 /* NULL removes it. */

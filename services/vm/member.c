@@ -22,7 +22,6 @@
 
 #define BEAT_TIMEOUT_MS 5000
 #define RETRY_MS 500
-#define LEASE_MAX_MS (5400 * 1000UL)
 #define LEAVE_TIMEOUT_MS (6 * 3600 * 1000L)
 #define LEAVE_RETRY_FOR_MS 30000
 #define VERSION_WORD "1 "
@@ -132,6 +131,11 @@ int member_new(struct member **out, struct error *err)
     return 0;
 }
 
+static int64_t within_lease(uint64_t duration_ms)
+{
+    return (int64_t)MIN(duration_ms, (uint64_t)NODE_LEASE_MAX_MS);
+}
+
 /* Returns how long to wait for the next, or -1. */
 static int64_t beat(struct member *member, struct error *err)
 {
@@ -157,14 +161,14 @@ static int64_t beat(struct member *member, struct error *err)
         return 0;
     }
 
-    const struct node_lease lease = {sent_ms + (int64_t)MIN(reply->pause_ms, LEASE_MAX_MS),
-                                     sent_ms + (int64_t)MIN(reply->stop_ms, LEASE_MAX_MS)};
+    const struct node_lease lease = {sent_ms + within_lease(reply->pause_ms),
+                                     sent_ms + within_lease(reply->stop_ms)};
     if (fence_renew(fence, &lease, err) < 0)
         return -1;
     if (request->restarted)
         log_info("joined the cluster as node \"%s\"", rpc_own_identity()->name);
     request->restarted = request->wants_inspection = false;
-    return (int64_t)MIN(reply->beat_ms, LEASE_MAX_MS);
+    return within_lease(reply->beat_ms);
 }
 
 static void *run(void *argument)
