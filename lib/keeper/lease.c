@@ -63,5 +63,5 @@ int node_lease_write(const struct node_lease *lease, struct error *err)
 
 bool node_lease_covers(const char *vm_id)
 {
-    return text_after(vm_id, "berth");
+    return text_after(vm_id, "berth") && !text_equal(vm_id, NODE_SELF_TEST_ID);
 }

@@ -22,5 +22,8 @@ bool node_lease_read(struct node_lease *out);
 /* NULL removes it. */
 int node_lease_write(const struct node_lease *lease, struct error *err);
 
-/* True for a VM of the api's, and false for an integrator's. */
+/* The guest that tries out a VMM, which it must do before the node can ask for a lease. */
+#define NODE_SELF_TEST_ID "berthselftest"
+
+/* True for a VM of the api's, and false for an integrator's or the self-test's. */
 bool node_lease_covers(const char *vm_id);

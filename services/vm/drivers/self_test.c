@@ -5,6 +5,7 @@
 
 #include "lib/config/config.h"
 #include "lib/keeper/keeper.h"
+#include "lib/keeper/lease.h"
 #include "lib/log/log.h"
 #include "lib/sys/cleanup.h"
 #include "lib/sys/clock.h"
@@ -153,7 +154,7 @@ int self_test_run(const struct vmm_host *host, const char *const *programs, stru
         .host = host,
         .folder = arena_printf(&arena, "%s/vm/self-test", node),
         .snapshot = arena_printf(&arena, "%s/vm/self-test/snapshot", node),
-        .vm = {.id = "berthselftest", .cpus = 1, .memory_bytes = 128 * MIB, .namespace_path = ""},
+        .vm = {.id = NODE_SELF_TEST_ID, .cpus = 1, .memory_bytes = 128 * MIB, .namespace_path = ""},
     };
     test.vm.folder = arena_printf(&arena, "%s/vm/self-test/guest", node);
     if (arena.failed)

@@ -47,12 +47,20 @@ static void a_damaged_or_impossible_lease_has_ended(void **state)
     }
 }
 
+static void a_lease_covers_only_the_vms_of_the_api(void **state)
+{
+    assert_true(node_lease_covers("berth0123"));
+    assert_false(node_lease_covers("mine"));
+    assert_false(node_lease_covers(NODE_SELF_TEST_ID));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         node_test(the_longest_lease_is_kept_until_it_is_removed),
         node_test(a_lease_from_another_boot_has_ended),
         node_test(a_damaged_or_impossible_lease_has_ended),
+        cmocka_unit_test(a_lease_covers_only_the_vms_of_the_api),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
