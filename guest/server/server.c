@@ -190,12 +190,21 @@ static void back_off(void)
     clock_sleep_ms(100);
 }
 
+/* A thread shares its root, working folder and umask with those that it starts, and a call may
+ * change them. */
+static void unshare_folders(void)
+{
+    while (unshare(CLONE_FS) < 0)
+        back_off();
+}
+
 static void *work(void *argument)
 {
     struct server *server = argument;
     AUTO(drop_fd) int wake_fd = -1;
-    while (unshare(CLONE_FS) < 0 || (wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
+    while ((wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
         back_off();
+    unshare_folders();
     (void)umask(022);
 
     do {
@@ -205,6 +214,7 @@ static void *work(void *argument)
                 back_off();
         }
         become_busy(server);
+        unshare_folders();
         serve_connection(server, fd, wake_fd);
     } while (become_idle(server));
     return NULL;

@@ -2,11 +2,13 @@
 
 #include "tests/unit/unit.h"
 
+#include <glob.h>
 #include <sys/socket.h>
 
 #include "berth/v1/guest.pb-c.h"
 #include "guest/server/server.h"
 #include "lib/sys/cleanup.h"
+#include "lib/sys/thread.h"
 #include "services/vm/guest/dial.h"
 #include "tests/unit/guest/loopback.h"
 
@@ -27,12 +29,32 @@ static int refuse(struct call *call, const void *request, struct error *err)
     return error_set(err, ERROR_EXHAUSTED, "the disk is full");
 }
 
+static void *linger(void *argument)
+{
+    (void)pause();
+    return NULL;
+}
+
+/* Fails if another thread moves along. It then leaves a thread behind, as a watcher does. */
+static int move_alone(struct call *call, const void *request, struct error *err)
+{
+    glob_t moved;
+    if (chdir("/proc/sys") < 0 || glob("/proc/self/task/*/cwd/kernel/ostype", 0, NULL, &moved) != 0)
+        return error_set(err, ERROR_INTERNAL, "no thread moved");
+    size_t count = moved.gl_pathc;
+    globfree(&moved);
+    if (chdir("/") < 0 || count != 1)
+        return error_set(err, ERROR_INTERNAL, "%zu threads moved", count);
+    return thread_start(linger, NULL, NULL, err) < 0 ? -1 : call_reply_empty(call, err);
+}
+
 static int start_agent(void **state)
 {
     static const struct method methods[] = {
         METHOD("GetProcess", answer),
         METHOD("Attach", answer_and_stay),
         METHOD("WriteStdin", refuse),
+        METHOD("Signal", move_alone),
         {0},
     };
     static const struct service service = {&berth__v1__process_service__descriptor, methods};
@@ -118,6 +140,14 @@ static void an_early_refusal_reaches_a_host_that_is_still_sending(void **state)
     assert_fails(receive(call, &err), err, ERROR_EXHAUSTED, "the disk is full");
 }
 
+static void a_call_shares_its_folders_with_no_other_thread(void **state)
+{
+    AUTO(guest_channel_drop) struct guest_channel *channel = loopback_channel(listener);
+    struct error err;
+    for (int i = 0; i < 20; i++)
+        assert_ok(ask(channel, "Signal", &err), err);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -125,6 +155,7 @@ int main(void)
         cmocka_unit_test(an_old_agent_names_the_method_that_it_lacks),
         cmocka_unit_test(an_agent_refuses_a_later_version),
         cmocka_unit_test(an_early_refusal_reaches_a_host_that_is_still_sending),
+        cmocka_unit_test(a_call_shares_its_folders_with_no_other_thread),
     };
     return cmocka_run_group_tests(tests, start_agent, NULL);
 }
