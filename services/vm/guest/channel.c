@@ -33,6 +33,8 @@ struct guest_channel {
     char reason[256];
 };
 
+static atomic_uint node_calls;
+
 int guest_channel_open_at(const char *namespace_path, const struct sockaddr_in *address,
                           struct guest_channel **out, struct error *err)
 {
@@ -115,32 +117,50 @@ int guest_channel_check(struct guest_channel *channel, struct error *err)
     return channel->broken ? error_set(err, ERROR_UNAVAILABLE, "%s", channel->reason) : 0;
 }
 
+static bool count_in(atomic_uint *count, unsigned limit)
+{
+    if (atomic_fetch_add(count, 1) < limit)
+        return true;
+    atomic_fetch_sub(count, 1);
+    return false;
+}
+
+/* A refusal also takes the call out of its VM's count. */
+static int admit_to_node(atomic_uint *vm_count, unsigned limit, struct error *err)
+{
+    if (count_in(&node_calls, limit))
+        return 0;
+    atomic_fetch_sub(vm_count, 1);
+    return error_set(err, ERROR_EXHAUSTED,
+                     "the sandbox's node already has %u calls and connections in progress", limit);
+}
+
 int guest_channel_admit(struct guest_channel *channel, struct error *err)
 {
-    if (atomic_fetch_add(&channel->calls, 1) < GUEST_CALLS_MAX)
-        return 0;
-    guest_channel_leave(channel);
-    return error_set(err, ERROR_EXHAUSTED, "the sandbox already has %d calls in progress",
-                     GUEST_CALLS_MAX);
+    if (!count_in(&channel->calls, GUEST_CALLS_MAX))
+        return error_set(err, ERROR_EXHAUSTED, "the sandbox already has %d calls in progress",
+                         GUEST_CALLS_MAX);
+    return admit_to_node(&channel->calls, GUEST_NODE_CALLS_MAX, err);
 }
 
 void guest_channel_leave(struct guest_channel *channel)
 {
     atomic_fetch_sub(&channel->calls, 1);
+    atomic_fetch_sub(&node_calls, 1);
 }
 
 int guest_channel_admit_tunnel(struct guest_channel *channel, struct error *err)
 {
-    if (atomic_fetch_add(&channel->tunnels, 1) < GUEST_TUNNELS_MAX)
-        return 0;
-    guest_channel_leave_tunnel(channel);
-    return error_set(err, ERROR_EXHAUSTED, "the sandbox's ports already have %d connections",
-                     GUEST_TUNNELS_MAX);
+    if (!count_in(&channel->tunnels, GUEST_TUNNELS_MAX))
+        return error_set(err, ERROR_EXHAUSTED, "the sandbox's ports already have %d connections",
+                         GUEST_TUNNELS_MAX);
+    return admit_to_node(&channel->tunnels, GUEST_NODE_TUNNELS_MAX, err);
 }
 
 void guest_channel_leave_tunnel(struct guest_channel *channel)
 {
     atomic_fetch_sub(&channel->tunnels, 1);
+    atomic_fetch_sub(&node_calls, 1);
 }
 
 static int open_socket(struct error *err)

@@ -4,6 +4,7 @@
 #include <stdint.h>
 
 #include "lib/guestwire/wire.h"
+#include "lib/rpc/server.h"
 #include "services/vm/guest/channel.h"
 
 /* The side of a channel that the rest of this folder uses. */
@@ -12,6 +13,10 @@
 #define GUEST_CALLS_MAX 512
 /* Tunnels are counted apart, so that the visitors of a public port cannot keep its owner out. */
 #define GUEST_TUNNELS_MAX 256
+/* Of both kinds for all VMs, which leaves the server room for calls such as Destroy. */
+#define GUEST_NODE_CALLS_MAX (RPC_CALLS_MAX - 512)
+/* The last of those are not given to tunnels. */
+#define GUEST_NODE_TUNNELS_MAX (GUEST_NODE_CALLS_MAX - 512)
 
 /* A channel to an agent at any address. A NULL `namespace_path` means this thread's namespace. */
 int guest_channel_open_at(const char *namespace_path, const struct sockaddr_in *address,

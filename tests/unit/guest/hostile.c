@@ -223,6 +223,34 @@ static void calls_to_one_vm_are_limited(void **state)
     assert_fails(guest_channel_admit(rig.channel, &err), err, ERROR_EXHAUSTED, "512 calls");
     guest_channel_leave(rig.channel);
     assert_ok(guest_channel_admit(rig.channel, &err), err);
+    for (int i = 0; i < GUEST_CALLS_MAX; i++)
+        guest_channel_leave(rig.channel);
+}
+
+static void all_vms_together_leave_the_server_room(void **state)
+{
+    AUTO(rig_close) struct rig rig = rig_open();
+    struct guest_channel *vms[RPC_CALLS_MAX / GUEST_TUNNELS_MAX];
+    for (size_t i = 0; i < COUNT_OF(vms); i++)
+        vms[i] = loopback_channel(rig.listener);
+
+    struct error err;
+    for (size_t i = 0; i < GUEST_NODE_TUNNELS_MAX; i++)
+        assert_ok(guest_channel_admit_tunnel(vms[i % COUNT_OF(vms)], &err), err);
+    assert_fails(guest_channel_admit_tunnel(rig.channel, &err), err, ERROR_EXHAUSTED, "node");
+    for (size_t i = GUEST_NODE_TUNNELS_MAX; i < GUEST_NODE_CALLS_MAX; i++)
+        assert_ok(guest_channel_admit(vms[i % COUNT_OF(vms)], &err), err);
+    for (int i = 0; i <= GUEST_CALLS_MAX; i++)
+        assert_fails(guest_channel_admit(rig.channel, &err), err, ERROR_EXHAUSTED, "node");
+
+    for (size_t i = 0; i < GUEST_NODE_TUNNELS_MAX; i++)
+        guest_channel_leave_tunnel(vms[i % COUNT_OF(vms)]);
+    for (size_t i = GUEST_NODE_TUNNELS_MAX; i < GUEST_NODE_CALLS_MAX; i++)
+        guest_channel_leave(vms[i % COUNT_OF(vms)]);
+    assert_ok(guest_channel_admit_tunnel(rig.channel, &err), err);
+    guest_channel_leave_tunnel(rig.channel);
+    for (size_t i = 0; i < COUNT_OF(vms); i++)
+        guest_channel_drop(&vms[i]);
 }
 
 int main(void)
@@ -237,6 +265,7 @@ int main(void)
         cmocka_unit_test(breaking_a_channel_fails_its_calls_with_the_reason),
         cmocka_unit_test(waiting_for_an_agent_that_never_listens_times_out),
         cmocka_unit_test(calls_to_one_vm_are_limited),
+        cmocka_unit_test(all_vms_together_leave_the_server_room),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
