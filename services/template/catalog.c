@@ -79,7 +79,7 @@ int catalog_find_digest(struct db *db, const Berth__V1__Template *like, struct a
 
 int catalog_check_own(const char *name, struct error *err)
 {
-    if (text_equal(name, BASE_NAME))
+    if (text_equal(name, BASE_NAME) || text_equal(name, BASE_NAME ":default"))
         return error_set(err, ERROR_INVALID,
                          "template \"" BASE_NAME "\" comes with Berth, and cannot be changed");
     return 0;
@@ -138,7 +138,9 @@ int catalog_set_pool_size(struct rpc_call *call, const Berth__V1__PoolSize *requ
     if (catalog_check_own(ref->name, err) < 0 ||
         catalog_check_pool_size(request->pool_size, err) < 0 ||
         db_execute(
-            context->db, "UPDATE templates SET pool_size = $3 WHERE project_id = $1 AND name = $2",
+            context->db,
+            "UPDATE templates SET pool_size = $3 WHERE project_id = $1"
+            " AND name = " WITHOUT_DEFAULT("$2"),
             DB_ARGS(DB_TEXT(ref->project_id), DB_TEXT(ref->name), DB_INT(request->pool_size)),
             err) < 0)
         return -1;

@@ -26,7 +26,7 @@ def test_a_saved_sandbox_is_a_template_until_it_is_removed(stack, sandboxes):
     copy = sandboxes.create("--template", "saved")
     assert copy.show()["reason"] == "taken from the warm pool"
     assert copy.sh("echo $A $(cat /note) $(cat /etc/hostname)") == f"1 saved {copy}"
-    stack.berth("template", "set", "saved", "--pool", 0)
+    stack.berth("template", "set", "saved:default", "--pool", 0)
     wait_until(lambda: count_pooled(stack, version) == 0, "the pool to empty")
 
     stack.http.post("/v1/projects", {"name": "outsider"})
@@ -60,6 +60,12 @@ def test_a_saved_sandbox_is_a_template_until_it_is_removed(stack, sandboxes):
 )
 def test_a_bad_recipe_is_refused_at_once(stack, recipe, named):
     assert named in stack.http.post("/v1/builds", recipe, expect=400).error["message"]
+
+
+@pytest.mark.parametrize("name", ["base", "base:default"])
+def test_the_pool_of_base_cannot_be_set(stack, name):
+    refusal = stack.http.patch(f"/v1/templates/{name}", {"pool_size": 1}, expect=400)
+    assert "cannot be changed" in refusal.error["message"]
 
 
 def test_the_start_command_is_already_up_in_a_new_sandbox(stack, sandboxes, sandbox):
