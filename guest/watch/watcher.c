@@ -16,6 +16,8 @@
 /* For the changes that wait in one watcher, and in all of them. */
 #define QUEUE_BYTES_MAX (4 * MIB)
 #define ALL_QUEUES_BYTES_MAX (16 * MIB)
+/* What a watcher may queue whatever the others hold, since they may have been abandoned. */
+#define QUEUE_BYTES_ASSURED (64 * KIB)
 #define PAGE_CHANGES_MAX 1000
 /* Enough for all that the kernel queues, but an end even if a writer never stops. */
 #define BATCHES_MAX 64
@@ -93,8 +95,8 @@ static Berth__V1__FileInfo *describe(struct watcher *watcher, const char *name)
 static void on_change(void *context, Berth__V1__FileChange__Type type, const char *name)
 {
     struct watcher *watcher = context;
-    bool full =
-        watcher->queued_bytes >= QUEUE_BYTES_MAX || all_queued_bytes >= ALL_QUEUES_BYTES_MAX;
+    size_t limit = all_queued_bytes < ALL_QUEUES_BYTES_MAX ? QUEUE_BYTES_MAX : QUEUE_BYTES_ASSURED;
+    bool full = watcher->queued_bytes >= limit;
     Berth__V1__FileChange change = BERTH__V1__FILE_CHANGE__INIT;
     change.type = full ? OVERFLOW : type;
     change.name = call_bytes(full ? "." : name);

@@ -1,6 +1,7 @@
 """Watching a folder: by polling, as a stream, and from the CLI."""
 
 import json
+from contextlib import ExitStack
 
 import pytest
 
@@ -80,6 +81,17 @@ def test_a_flood_of_changes_ends_in_an_overflow(box, folder):
         assert changes[-1] == "overflow ."
         box.sh(f"mkdir {folder}/later")
         assert watcher.take() == ["created later"]
+
+
+def test_abandoned_watchers_do_not_blind_another(box, folder):
+    deep = "/".join(["d" * 250] * 12)
+    box.sh(f"mkdir -p {folder}/busy/{deep} {folder}/quiet")
+    with ExitStack() as abandoned, Watcher(box, f"{folder}/quiet") as watcher:
+        for _ in range(5):
+            abandoned.enter_context(Watcher(box, f"{folder}/busy", recursive=True))
+        box.sh(f"cd {folder}/busy/{deep}; for i in {{1..1500}}; do : >$i; done")
+        box.sh(f"mkdir {folder}/quiet/new")
+        assert watcher.take() == ["created new"]
 
 
 @pytest.mark.parametrize(
