@@ -22,6 +22,11 @@
 struct folder {
     int watch;
     char *name; /* from the root, with a slash after it; "" for the root; NULL once unwatched */
+    enum {
+        SETTLED,
+        SOUGHT,
+        UNSCANNED
+    } progress; /* of a rescan */
 };
 
 /* The first half of a rename, whose second has the same cookie. */
@@ -77,10 +82,11 @@ static int add_folder(struct watch_tree *tree, const char *name, struct error *e
     int watch = inotify_add_watch(tree->fd, path, NOTICES | (*name ? IN_DONT_FOLLOW : 0));
     if (watch < 0)
         return *name && errno != ENOSPC && errno != ENOMEM ? 0 : fail_to_watch(path, err);
-    if (find_folder(tree, watch))
+    struct folder *known = find_folder(tree, watch);
+    if (known && known->progress != SOUGHT)
         return 0;
 
-    if (tree->count == tree->capacity) {
+    if (tree->count == tree->capacity && !known) {
         size_t capacity = 2 * tree->capacity + 16;
         struct folder *grown = reallocarray(tree->folders, capacity, sizeof(*grown));
         if (!grown)
@@ -91,7 +97,9 @@ static int add_folder(struct watch_tree *tree, const char *name, struct error *e
     char *kept;
     if (asprintf(&kept, "%s%s", name, *name ? "/" : "") < 0)
         return error_no_memory(err);
-    tree->folders[tree->count++] = (struct folder){watch, kept};
+    if (known)
+        free(known->name);
+    *(known ?: &tree->folders[tree->count++]) = (struct folder){watch, kept, UNSCANNED};
     return 0;
 }
 
@@ -139,6 +147,35 @@ static int add_tree(struct watch_tree *tree, const char *name, bool announce, st
             return -1;
     }
     return 0;
+}
+
+/* Lost notices may have told of folders that came, went or were renamed. */
+static void rescan(struct watch_tree *tree)
+{
+    for (size_t i = 0; i < tree->count; i++) {
+        struct folder *folder = &tree->folders[i];
+        folder->progress = !folder->name ? SETTLED : *folder->name ? SOUGHT : UNSCANNED;
+    }
+    struct error ignored;
+    bool complete = true;
+    for (bool again = true; again;) { /* a folder may be listed before its parent */
+        again = false;
+        for (size_t i = 0; i < tree->count; i++) {
+            if (tree->folders[i].progress != UNSCANNED)
+                continue;
+            tree->folders[i].progress = SETTLED;
+            complete &= scan_folder(tree, tree->folders[i].name, false, &ignored) == 0;
+            again = true;
+        }
+    }
+    for (size_t i = 0; i < tree->count; i++) {
+        struct folder *folder = &tree->folders[i];
+        if (complete && folder->progress == SOUGHT) {
+            (void)inotify_rm_watch(tree->fd, folder->watch);
+            free(TAKE(folder->name));
+        }
+        folder->progress = SETTLED;
+    }
 }
 
 /* Gives the folders that were leaving their new names, or with NULL stops watching them. */
@@ -232,8 +269,11 @@ static void take_notice(struct watch_tree *tree, const struct inotify_event *not
 {
     if (!(notice->mask & IN_MOVED_TO) || notice->cookie != tree->leaving_cookie)
         settle_move(tree, NULL);
-    if (notice->mask & IN_Q_OVERFLOW)
+    if (notice->mask & IN_Q_OVERFLOW) {
+        if (tree->recursive)
+            rescan(tree);
         tree->report(tree->context, CHANGE(OVERFLOW), ".");
+    }
     struct folder *folder = find_folder(tree, notice->wd);
     if (!folder || !folder->name)
         return;
