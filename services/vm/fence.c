@@ -47,13 +47,46 @@ static bool bring_in_line(const struct fence *fence, struct vm *vm)
     return result == 0;
 }
 
+struct errand {
+    const struct fence *fence;
+    struct vm *vm;
+    pthread_t thread;
+    bool has_thread;
+    bool in_line;
+};
+
+static void *run_errand(void *argument)
+{
+    struct errand *errand = argument;
+    errand->in_line =
+        !node_lease_covers(errand->vm->id) || bring_in_line(errand->fence, errand->vm);
+    return NULL;
+}
+
+/* A resume waits on its guest, so each has a thread, and one that stalls delays no other. */
 static bool bring_all_in_line(const struct fence *fence)
 {
     struct error ignored;
     AUTO(vm_list_free) struct vm_list vms = {0};
-    bool all = registry_list(fence->registry, &vms, &ignored) == 0;
-    for (size_t i = 0; i < vms.count; i++)
-        all &= !node_lease_covers(vms.items[i]->id) || bring_in_line(fence, vms.items[i]);
+    if (registry_list(fence->registry, &vms, &ignored) < 0)
+        return false;
+    AUTO(drop_memory) struct errand *errands = calloc(vms.count + 1, sizeof(*errands));
+    if (!errands)
+        return false;
+    for (size_t i = 0; i < vms.count; i++) {
+        struct errand *errand = &errands[i];
+        *errand = (struct errand){.fence = fence, .vm = vms.items[i]};
+        errand->has_thread = errand->vm->fenced && !is_closed(fence) &&
+                             thread_start(run_errand, errand, &errand->thread, &ignored) == 0;
+        if (!errand->has_thread)
+            (void)run_errand(errand);
+    }
+    bool all = true;
+    for (size_t i = 0; i < vms.count; i++) {
+        if (errands[i].has_thread)
+            pthread_join(errands[i].thread, NULL);
+        all &= errands[i].in_line;
+    }
     return all;
 }
 

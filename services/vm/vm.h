@@ -22,7 +22,7 @@ struct vm {
 
     /* Held throughout each operation, so that they do not overlap. Taken before `lock`. */
     pthread_mutex_t turn;
-    bool fenced; /* under `turn`: it is paused only for want of a lease */
+    atomic_bool fenced; /* changes under `turn`: it is paused only for want of a lease */
 
     /* Guards what follows, and is never held while waiting on the VMM or the guest. Apart from
      * `record->death` and `destroyed`, these change only under `turn` too. */
