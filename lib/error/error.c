@@ -55,7 +55,7 @@ static void compose(struct error *err, const char *format, va_list args, const c
 unsigned error_retry_seconds(const struct error *err)
 {
     const char *last = err->kind == ERROR_EXHAUSTED ? strrchr(err->message, ';') : NULL;
-    const char *number = last ? text_after(last, "; try again in ") : NULL;
+    const char *number = last ? text_after(last, ERROR_RETRY_WORDS) : NULL;
     return number ? (unsigned)strtoul(number, NULL, 10) : 0;
 }
 

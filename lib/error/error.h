@@ -51,6 +51,7 @@ enum error_kind error_kind_from_code(int code);
 /* How long a refusal by a rate limit says to wait, or 0. Only a kind and a message cross gRPC, so
  * such a message ends in "; try again in N s". */
 unsigned error_retry_seconds(const struct error *err);
+#define ERROR_RETRY_WORDS "; try again in "
 
 /* Behind the macros above. Arguments may point into `err`. */
 void error_record(struct error *err, enum error_kind kind, const char *format, ...)

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <stdbool.h>
+#include <string.h>
 
 #include "lib/rpc/validate.h"
 
@@ -92,5 +93,8 @@ int guest_screen_failure(const Berth__V1__CallStatus *status, struct error *err)
     for (size_t i = 0; i < size; i++)
         text[i] = (char)(iscntrl(status->message.data[i]) ? '?' : status->message.data[i]);
     text[size] = '\0';
+    /* Not only the last, since a message may be cut short on its way. */
+    for (char *hint = text; (hint = strstr(hint, ERROR_RETRY_WORDS));)
+        *hint = ',';
     return error_set(err, allowed_kind(status->code), "%s", text);
 }

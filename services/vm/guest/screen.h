@@ -12,6 +12,6 @@
 void *guest_screen(const struct wire_frame *frame, const ProtobufCMessageDescriptor *type,
                    size_t memory_limit, struct arena *arena, struct error *err);
 
-/* Fills `err` from a guest's failed status, and returns -1. A guest cannot use the kinds that would
- * make a caller retry, or doubt its own key. */
+/* Fills `err` from a guest's failed status, and returns -1. A guest cannot use the kinds or words
+ * that would make a caller retry, or doubt its own key. */
 int guest_screen_failure(const Berth__V1__CallStatus *status, struct error *err);

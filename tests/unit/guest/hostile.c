@@ -71,6 +71,8 @@ static const struct {
     {BYTES("\2\0\0\3\x1a\1\n" SUCCESS), ERROR_INTERNAL, "control character"},
     /* A status keeps its kind unless callers would act on it, and its text becomes harmless. */
     {BYTES("\4\0\0\x08\x08\5\x12\4a\n\xffz"), ERROR_NOT_FOUND, "a??z"},
+    {BYTES("\4\0\0\x28\x08\x08\x12\x24; try again in 1 s; try again in 2 s"), ERROR_EXHAUSTED,
+     ", try again in 1 s, try again in 2 s"},
     {BYTES("\4\0\0\2\x08\x0a"), ERROR_INTERNAL, ""},
     {BYTES("\4\0\0\2\x08\x0e"), ERROR_INTERNAL, ""},
     {BYTES("\4\0\0\2\x08\x10"), ERROR_INTERNAL, ""},
