@@ -28,7 +28,8 @@ static void remove_from_bundle(const char *root, const char *bundle, const struc
     char *found = etc_read(root, bundle, &text) ? strstr(text.data, earlier->data) : NULL;
     if (!found)
         return;
-    memmove(found, found + earlier->size, strlen(found + earlier->size) + 1);
+    const char *rest = found + strlen(earlier->data);
+    memmove(found, rest, strlen(rest) + 1);
     etc_write(root, bundle, text.data);
 }
 

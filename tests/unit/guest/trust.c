@@ -53,12 +53,26 @@ static void a_write_replaces_a_pipe_or_a_dead_link(void **state)
     assert_holds(*state, "/file", "again");
 }
 
+static void earlier_certificates_end_at_a_nul(void **state)
+{
+    const char *bundle = trust_install(*state, "first\n");
+    etc_append(*state, bundle, "the user's\n");
+    struct error err;
+    char path[PATH_MAX];
+    assert_ok(file_path(path, &err, "%s" TRUST_OWN_PATH, (char *)*state), err);
+    assert_return_code(truncate(path, 4096), 0);
+
+    trust_install(*state, "second\n");
+    assert_holds(*state, bundle, "\nthe user's\n\nsecond\n");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         ROOT_TEST(certificates_replace_earlier_ones_and_keep_the_rest),
         ROOT_TEST(a_system_without_a_bundle_gets_one),
         ROOT_TEST(a_write_replaces_a_pipe_or_a_dead_link),
+        ROOT_TEST(earlier_certificates_end_at_a_nul),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
