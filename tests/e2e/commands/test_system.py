@@ -1,6 +1,9 @@
 """What the agent makes of the guest before any command."""
 
+import runpy
+
 from commands.processes import Processes
+from support import ROOT
 
 BUNDLE = "/etc/ssl/certs/ca-certificates.crt"
 OWN = "/usr/local/share/ca-certificates/berth.crt"
@@ -56,3 +59,9 @@ def test_the_project_s_certificate_is_trusted_once(box):
         box.sh("echo $SSL_CERT_FILE $PIP_CERT $NODE_EXTRA_CA_CERTS") == f"{BUNDLE} {BUNDLE} {OWN}"
     )
     assert box.sh(f"env -i openssl verify {OWN}").endswith("OK")
+
+
+def test_a_build_step_gets_the_trust_variables_that_a_command_does(box):
+    names = box.sh(f"env | grep -e ={BUNDLE} -e ={OWN} | cut -d= -f1").split()
+    step = runpy.run_path(str(ROOT / "services/template/builder/step.py"))
+    assert sorted(names) == sorted(step["TRUST_VARIABLES"])
