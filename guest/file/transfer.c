@@ -13,6 +13,8 @@
 #include "lib/sys/io.h"
 #include "lib/text/text.h"
 
+#define LINKS_MAX 40 /* as for the kernel */
+
 int download_send(struct download *download, const void *data, size_t size, struct error *err)
 {
     Berth__V1__FileChunk chunk = BERTH__V1__FILE_CHUNK__INIT;
@@ -85,6 +87,22 @@ struct target {
     gid_t gid;
 };
 
+/* As realpath() does for the last name of a path, though nothing need be at the end. */
+static int follow_links(const char *path, char out[PATH_MAX], struct error *err)
+{
+    (void)text_format(out, PATH_MAX, "%s", path);
+    for (int links = 0; links <= LINKS_MAX; links++) {
+        char next[PATH_MAX];
+        ssize_t size = readlink(out, next, sizeof(next));
+        if (size <= 0)
+            return 0;
+        size_t kept = *next == '/' ? 0 : (size_t)(strrchr(out, '/') + 1 - out);
+        if (!text_format(out + kept, PATH_MAX - kept, "%.*s", (int)size, next))
+            return place_fail(err, ENAMETOOLONG, "%s", path);
+    }
+    return place_fail(err, ELOOP, "%s", path);
+}
+
 /* Writing to a link writes to the file that it leads to. */
 static int find_target(const struct place *place, struct target *target, struct error *err)
 {
@@ -93,8 +111,9 @@ static int find_target(const struct place *place, struct target *target, struct 
     if (stat(place->path, &status) < 0) {
         if (errno != ENOENT)
             return place_fail(err, errno, "%s", place->path);
-        (void)TEXT_COPY(target->path, place->path);
-        const char *parent = place_parent(place, place->path, err);
+        if (follow_links(place->path, target->path, err) < 0)
+            return -1;
+        const char *parent = place_parent(place, target->path, err);
         return parent ? place_make_folders(parent, err) : -1;
     }
     if (require_file(place->path, &status, err) < 0)

@@ -97,6 +97,12 @@ def test_a_write_keeps_the_mode_owner_and_links(box, files, folder):
     assert (real["mode"], real["uid"], real["size"]) == ("0750", 1000, 3)
 
 
+def test_a_write_goes_through_links_that_lead_nowhere_yet(box, files, folder):
+    box.sh(f"mkdir {folder}; cd {folder}; ln -s {folder}/second first; ln -s below/real second")
+    files.put(f"{folder}/first", b"new")
+    assert box.sh(f"cd {folder}; readlink second; cat below/real") == "below/real\nnew"
+
+
 def test_a_user_owns_what_it_makes_and_no_more(files):
     info = files.put("notes/a", b"x", user="user").json
     assert (info["path"], info["uid"]) == ("/home/user/notes/a", 1000)
