@@ -36,7 +36,8 @@ static bool was_spawned(struct vm *vm)
     return vm->pid != 0;
 }
 
-void reconcile_check(struct registry *registry, struct vm *vm)
+/* Asks the keeper after a VM, and reports its death if it has died. */
+static void reconcile_check(struct registry *registry, struct vm *vm)
 {
     bool spawned = was_spawned(vm); /* before asking, as it may be spawned meanwhile */
     struct error err;

@@ -8,9 +8,6 @@
  * record. */
 int reconcile_adopt(struct registry *registry, struct error *err);
 
-/* Asks the keeper after a VM, and reports its death if it has died. */
-void reconcile_check(struct registry *registry, struct vm *vm);
-
 /* A thread that reports deaths as they happen. */
 struct reconciler;
 
