@@ -1,4 +1,5 @@
 #include "lib/crypto/crypto.h"
+#include "lib/text/encoding.h"
 
 #include <limits.h>
 #include <openssl/core_names.h>
@@ -27,6 +28,16 @@ void crypto_record_error(struct error *err, const char *what)
 int crypto_sha256(const void *data, size_t size, uint8_t out[CRYPTO_HASH_SIZE], struct error *err)
 {
     return EVP_Digest(data, size, out, NULL, EVP_sha256(), NULL) ? 0 : crypto_error(err, "hash");
+}
+
+int crypto_sha256_hex(const void *data, size_t size, char out[CRYPTO_HASH_TEXT_SIZE],
+                      struct error *err)
+{
+    uint8_t hash[CRYPTO_HASH_SIZE];
+    if (crypto_sha256(data, size, hash, err) < 0)
+        return -1;
+    hex_encode(hash, sizeof(hash), out);
+    return 0;
 }
 
 int crypto_mac_new(const uint8_t key[CRYPTO_KEY_SIZE], struct crypto_mac **out, struct error *err)

@@ -11,8 +11,11 @@
 
 #define CRYPTO_KEY_SIZE 32
 #define CRYPTO_HASH_SIZE 32
+#define CRYPTO_HASH_TEXT_SIZE (2 * CRYPTO_HASH_SIZE + 1)
 
 int crypto_sha256(const void *data, size_t size, uint8_t out[CRYPTO_HASH_SIZE], struct error *err);
+int crypto_sha256_hex(const void *data, size_t size, char out[CRYPTO_HASH_TEXT_SIZE],
+                      struct error *err);
 
 /* HMAC-SHA-256. */
 int crypto_hmac(const uint8_t key[CRYPTO_KEY_SIZE], const void *data, size_t size,

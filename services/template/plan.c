@@ -7,7 +7,6 @@
 #include "lib/rpc/server.h"
 #include "lib/sys/cleanup.h"
 #include "lib/text/buffer.h"
-#include "lib/text/encoding.h"
 #include "lib/text/id.h"
 #include "lib/text/text.h"
 #include "services/template/catalog.h"
@@ -170,7 +169,7 @@ static int digest_recipe(const Berth__V1__Recipe *recipe, struct arena *arena,
     essence.n_tags = 0;
     essence.pool_choice_case = BERTH__V1__RECIPE__POOL_CHOICE__NOT_SET;
     ProtobufCBinaryData packed = arena_pack(arena, &essence.base);
-    char *hex = arena_alloc(arena, 2 * CRYPTO_HASH_SIZE + 1, 1);
+    char *hex = arena_alloc(arena, CRYPTO_HASH_TEXT_SIZE, 1);
     if (!packed.data || !hex)
         return error_no_memory(err);
 
@@ -178,10 +177,8 @@ static int digest_recipe(const Berth__V1__Recipe *recipe, struct arena *arena,
     buffer_append(&input, packed.data, packed.len);
     for (size_t i = 0; i < plan->n_parents; i++)
         buffer_printf(&input, " %s", plan->parents[i]->version);
-    uint8_t hash[CRYPTO_HASH_SIZE];
-    if (buffer_check(&input, err) < 0 || crypto_sha256(input.data, input.size, hash, err) < 0)
+    if (buffer_check(&input, err) < 0 || crypto_sha256_hex(input.data, input.size, hex, err) < 0)
         return -1;
-    hex_encode(hash, sizeof(hash), hex);
     plan->template_->recipe_digest = hex;
     return 0;
 }

@@ -11,7 +11,6 @@
 #include "lib/sys/cleanup.h"
 #include "lib/sys/file.h"
 #include "lib/text/buffer.h"
-#include "lib/text/encoding.h"
 #include "lib/text/quantity.h"
 #include "lib/text/text.h"
 #include "services/vm/machine.h"
@@ -19,15 +18,8 @@
 static int digest(const void *data, size_t size, struct arena *arena, char **out_hex,
                   struct error *err)
 {
-    uint8_t hash[CRYPTO_HASH_SIZE];
-    char *hex = arena_alloc(arena, 2 * sizeof(hash) + 1, 1);
-    if (!hex)
-        return error_no_memory(err);
-    if (crypto_sha256(data, size, hash, err) < 0)
-        return -1;
-    hex_encode(hash, sizeof(hash), hex);
-    *out_hex = hex;
-    return 0;
+    *out_hex = arena_alloc(arena, CRYPTO_HASH_TEXT_SIZE, 1);
+    return *out_hex ? crypto_sha256_hex(data, size, *out_hex, err) : error_no_memory(err);
 }
 
 static int digest_guest_file(const char *path, struct arena *arena, char **out_hex,

@@ -9,7 +9,6 @@
 #include "lib/sys/cleanup.h"
 #include "lib/sys/file.h"
 #include "lib/text/buffer.h"
-#include "lib/text/encoding.h"
 #include "lib/text/quantity.h"
 #include "lib/text/text.h"
 
@@ -35,13 +34,11 @@ int pass_describe(const struct vmm_host *host, const char *const *programs, stru
     for (; *programs; programs++)
         if (describe_file(*programs, &text, err) < 0)
             return -1;
-    uint8_t hash[CRYPTO_HASH_SIZE];
     if (describe_file(host->kernel_path, &text, err) < 0 ||
         file_read("/proc/sys/kernel/random/boot_id", KIB, &text, err) < 0 ||
-        buffer_check(&text, err) < 0 || crypto_sha256(text.data, text.size, hash, err) < 0)
+        buffer_check(&text, err) < 0)
         return -1;
-    hex_encode(hash, sizeof(hash), out->digest);
-    return 0;
+    return crypto_sha256_hex(text.data, text.size, out->digest, err);
 }
 
 static int node_path(char out[PATH_MAX], struct error *err)

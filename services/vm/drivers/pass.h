@@ -10,7 +10,7 @@
  * other homes find it. */
 
 struct pass {
-    char digest[2 * CRYPTO_HASH_SIZE + 1]; /* of all that it holds for */
+    char digest[CRYPTO_HASH_TEXT_SIZE]; /* of all that it holds for */
 };
 
 /* `programs` ends with NULL. */

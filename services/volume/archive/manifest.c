@@ -5,7 +5,6 @@
 
 #include "berth/v1/manifest.pb-c.h"
 #include "lib/sys/cleanup.h"
-#include "lib/text/encoding.h"
 #include "lib/text/text.h"
 #include "services/volume/archive/codec.h"
 #include "services/volume/store/store.h"
@@ -75,15 +74,6 @@ static bool is_valid(const struct manifest *manifest)
     return true;
 }
 
-static int digest_of(const struct buffer *object, char out[DIGEST_TEXT_SIZE], struct error *err)
-{
-    uint8_t hash[CRYPTO_HASH_SIZE];
-    if (crypto_sha256(object->data, object->size, hash, err) < 0)
-        return -1;
-    hex_encode(hash, sizeof(hash), out);
-    return 0;
-}
-
 /* Its key cannot be its place, since that holds the digest of the result. */
 static void place_of(const struct stored *where, char out[STORE_KEY_SIZE])
 {
@@ -145,7 +135,8 @@ int manifest_encode(const struct manifest *manifest, const struct stored *where,
 
     buffer_printf(out, MAGIC "%c", FORMAT_VERSION);
     buffer_append(out, codec.data.data, codec.data.size);
-    return buffer_check(out, err) < 0 ? -1 : digest_of(out, out_digest, err);
+    return buffer_check(out, err) < 0 ? -1
+                                      : crypto_sha256_hex(out->data, out->size, out_digest, err);
 }
 
 static bool take_files(const Berth__V1__Manifest *message, struct manifest *out)
@@ -195,7 +186,7 @@ int manifest_decode(const struct buffer *object, const struct stored *where, str
                     struct manifest *out, struct error *err)
 {
     char digest[DIGEST_TEXT_SIZE];
-    if (digest_of(object, digest, err) < 0)
+    if (crypto_sha256_hex(object->data, object->size, digest, err) < 0)
         return -1;
     if (!text_equal(digest, where->digest) || object->size < HEADER_SIZE ||
         memcmp(object->data, MAGIC, MAGIC_SIZE) != 0)

@@ -20,7 +20,7 @@
 #define MANIFEST_NAME "manifest-"
 #define CHUNK_NAME "chunk-"
 
-#define DIGEST_TEXT_SIZE (2 * CRYPTO_HASH_SIZE + 1)
+#define DIGEST_TEXT_SIZE CRYPTO_HASH_TEXT_SIZE
 
 /* Where a snapshot is in the store, as StoredSnapshot in volume.proto describes. */
 struct stored {

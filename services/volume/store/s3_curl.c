@@ -116,11 +116,9 @@ static bool add_header(struct exchange *exchange, const char *name, const char *
 
 static int set_message(struct exchange *exchange, const void *body, size_t size, struct error *err)
 {
-    uint8_t hash[CRYPTO_HASH_SIZE];
-    char hash_text[2 * CRYPTO_HASH_SIZE + 1];
-    if (crypto_sha256(body ? body : "", size, hash, err) < 0)
+    char hash_text[CRYPTO_HASH_TEXT_SIZE];
+    if (crypto_sha256_hex(body ? body : "", size, hash_text, err) < 0)
         return -1;
-    hex_encode(hash, sizeof(hash), hash_text);
 
     const char *token = exchange->client->url->session_token;
     if (!add_header(exchange, "x-amz-content-sha256", hash_text) ||
