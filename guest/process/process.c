@@ -11,6 +11,7 @@
 #include "guest/process/spawn.h"
 #include "lib/sys/cleanup.h"
 #include "lib/sys/clock.h"
+#include "lib/text/fnv.h"
 #include "lib/text/text.h"
 
 /* How much of a command line, and of its variables, is kept for the process list. */
@@ -117,14 +118,12 @@ void process_end(struct process *process, int status)
     process_notify(process);
 }
 
-/* FNV-1a. It only tells a retry from a key that was reused by mistake. */
+/* It only tells a retry from a key that was reused by mistake. */
 static uint64_t hash_argv(char *const *argv)
 {
-    uint64_t hash = 0xcbf29ce484222325;
-    for (; *argv; argv++) {
-        for (size_t i = 0, size = strlen(*argv) + 1; i < size; i++)
-            hash = (hash ^ (unsigned char)(*argv)[i]) * 0x100000001b3;
-    }
+    uint64_t hash = FNV_START;
+    for (; *argv; argv++)
+        hash = fnv_add(hash, *argv, strlen(*argv) + 1);
     return hash;
 }
 

@@ -1,4 +1,5 @@
 #include "lib/config/config.h"
+#include "lib/text/fnv.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -135,9 +136,7 @@ static int find_run_dir(struct error *err)
     if (strlen(home) <= HOME_MAX_FOR_SOCKETS && !strpbrk(home, " \t\n%?#,"))
         return find_folder("BERTH_RUN_DIR", home, "run", run_dir, err);
 
-    uint64_t hash = UINT64_C(0xcbf29ce484222325); /* FNV-1a */
-    for (const char *at = home; *at; at++)
-        hash = (hash ^ (unsigned char)*at) * UINT64_C(0x100000001b3);
+    uint64_t hash = fnv_add(FNV_START, home, strlen(home));
     char name[32];
     text_format(name, sizeof(name), "berth-%016" PRIx64, hash);
     return find_folder("BERTH_RUN_DIR", "/run", name, run_dir, err);

@@ -1,4 +1,5 @@
 #include "lib/keeper/wire.h"
+#include "lib/text/fnv.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -33,10 +34,7 @@ int keeper_socket_path(char out[PATH_MAX], struct error *err)
 
 uint64_t keeper_node_hash(void)
 {
-    uint64_t hash = UINT64_C(0xcbf29ce484222325); /* FNV-1a */
-    for (const char *at = config_node_dir(); *at; at++)
-        hash = (hash ^ (unsigned char)*at) * UINT64_C(0x100000001b3);
-    return hash;
+    return fnv_add(FNV_START, config_node_dir(), strlen(config_node_dir()));
 }
 
 uint32_t keeper_first_uid(keeper_role role)
