@@ -173,19 +173,17 @@ static int empty_and_remove(const char *folder, struct error *err)
 
 static int clean_folder(const char *folder, struct error *err)
 {
-    DIR *groups = opendir(folder);
+    AUTO(drop_folder) DIR *groups = opendir(folder);
     if (!groups)
         return errno == ENOENT ? 0 : error_errno(err, errno, "open %s", folder);
-    int result = 0;
-    for (const struct dirent *entry; result == 0 && (entry = readdir(groups));) {
+    for (const struct dirent *entry; (entry = readdir(groups));) {
         char path[PATH_MAX];
         if (entry->d_type == DT_DIR && entry->d_name[0] != '.' &&
             (file_path(path, err, "%s/%s", folder, entry->d_name) < 0 ||
              empty_and_remove(path, err) < 0))
-            result = -1;
+            return -1;
     }
-    (void)closedir(groups);
-    return result < 0 ? -1 : empty_and_remove(folder, err);
+    return empty_and_remove(folder, err);
 }
 
 int cgroups_clean(const char *ledger, struct error *err)

@@ -35,13 +35,12 @@ static int forbid_writes(const char *device, struct error *err)
 
 static bool is_empty(const char *path)
 {
-    DIR *folder = opendir(path);
+    AUTO(drop_folder) DIR *folder = opendir(path);
     if (!folder)
         return false;
     int entries = 0;
     while (entries <= 2 && readdir(folder))
         entries++;
-    (void)closedir(folder);
     return entries <= 2; /* "." and ".." */
 }
 

@@ -30,12 +30,6 @@ static void keep_first(struct selection *selection)
         selection->count = selection->wanted;
 }
 
-static void drop_folder(DIR **folder)
-{
-    if (*folder)
-        (void)closedir(*folder);
-}
-
 static int select_names(const char *path, const char *after, struct selection *selection,
                         struct error *err)
 {

@@ -103,17 +103,11 @@ static int add_folder(struct watch_tree *tree, const char *name, struct error *e
     return 0;
 }
 
-static void drop_listing(DIR **listing)
-{
-    if (*listing)
-        (void)closedir(*listing);
-}
-
 static int scan_folder(struct watch_tree *tree, const char *folder, bool announce,
                        struct error *err)
 {
     char path[PATH_MAX];
-    AUTO(drop_listing)
+    AUTO(drop_folder)
     DIR *listing =
         text_format(path, sizeof(path), "%s/%s", tree->root, folder) ? opendir(path) : NULL;
     for (const struct dirent *entry; listing && (entry = readdir(listing));) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <dirent.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -15,6 +16,12 @@ static inline void drop_fd(int *fd)
     if (*fd >= 0)
         (void)close(*fd);
     *fd = -1;
+}
+
+static inline void drop_folder(DIR **folder)
+{
+    if (*folder)
+        (void)closedir(*folder);
 }
 
 /* For any pointer from malloc. */

@@ -83,12 +83,6 @@ static int delete_file(char *path, size_t root_length, struct error *err)
     return 0;
 }
 
-static void drop_folder(DIR **folder)
-{
-    if (*folder)
-        (void)closedir(*folder);
-}
-
 /* Also lists what a put that was killed left under a temporary name, so that it gets collected. */
 static int list(char *path, size_t root_length, struct store_request *request, struct error *err)
 {
