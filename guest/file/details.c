@@ -10,7 +10,6 @@
 #include "lib/sys/clock.h"
 #include "lib/text/text.h"
 
-#define NS_PER_SECOND 1000000000
 #define ATTRIBUTE_PREFIX "user."
 #define ATTRIBUTE_BYTES_MAX (8 * KIB)
 #define ATTRIBUTES_MAX 256

@@ -15,7 +15,6 @@
 
 #define INTERVAL_MS 5000
 #define KEPT_MAX 720
-#define NS_PER_SECOND 1000000000
 /* A share of fewer of the kernel's ticks than this would be too coarse. */
 #define TICKS_LEAST 100
 

@@ -9,7 +9,7 @@ static int64_t read_ns(clockid_t clock)
 {
     struct timespec now;
     clock_gettime(clock, &now);
-    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+    return (int64_t)now.tv_sec * NS_PER_SECOND + now.tv_nsec;
 }
 
 int64_t clock_now_ms(void)
@@ -53,7 +53,7 @@ void clock_format(int64_t unix_ns, char out[CLOCK_TEXT_SIZE])
 {
     if (unix_ns < 0)
         unix_ns = 0;
-    time_t seconds = unix_ns / 1000000000;
+    time_t seconds = unix_ns / NS_PER_SECOND;
     struct tm parts;
     gmtime_r(&seconds, &parts);
     size_t used = strftime(out, CLOCK_TEXT_SIZE, "%Y-%m-%dT%H:%M:%S", &parts);

@@ -2,6 +2,8 @@
 
 #include <stdint.h>
 
+static const int64_t NS_PER_SECOND = 1000000000;
+
 /* Milliseconds on the monotonic clock. Every deadline in Berth is one of these. */
 int64_t clock_now_ms(void);
 

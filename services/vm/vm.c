@@ -188,7 +188,7 @@ int vm_stat_disk(const char *path, uint64_t *out_bytes, int64_t *out_modified_ns
     if (stat(path, &info) < 0 || !S_ISREG(info.st_mode))
         return error_set(err, ERROR_INVALID, "disk_path: %s is not a file", path);
     *out_bytes = (uint64_t)info.st_size;
-    *out_modified_ns = info.st_mtim.tv_sec * 1000000000 + info.st_mtim.tv_nsec;
+    *out_modified_ns = info.st_mtim.tv_sec * NS_PER_SECOND + info.st_mtim.tv_nsec;
     return 0;
 }
 
