@@ -4,6 +4,7 @@
 #include "lib/service/service.h"
 #include "lib/sys/cleanup.h"
 #include "lib/sys/file.h"
+#include "services/vm/drain.h"
 #include "services/vm/guest/relay.h"
 #include "services/vm/guest/tunnel.h"
 #include "services/vm/node.h"
@@ -91,7 +92,7 @@ int main(int argc, char **argv)
         .measure = measure_node,
         .close = close_node,
         .clean = clean_node,
-        .drain = member_leave,
+        .drain = drain_node,
     };
     return service_main(&service, argc, argv);
 }

@@ -22,8 +22,6 @@
 
 #define BEAT_TIMEOUT_MS 5000
 #define RETRY_MS 500
-#define LEAVE_TIMEOUT_MS (6 * 3600 * 1000L)
-#define LEAVE_RETRY_FOR_MS 30000
 #define VERSION_WORD "1 "
 #define STATE_FILE_MAX 128
 
@@ -79,7 +77,7 @@ static char *advertise(struct member *member, const char *address, const char *s
                         port ? port : default_port);
 }
 
-static int dial_api(struct rpc_stub *out, struct error *err)
+int member_dial_api(struct rpc_stub *out, struct error *err)
 {
     const char *target = config_text("BERTH_API_GRPC", "unix:");
     if (!rpc_own_identity() || text_after(target, "unix:"))
@@ -100,7 +98,7 @@ static int configure(struct member *member, const char *address, struct error *e
     request->volume_target = advertise(member, address, "volume", ":7077");
     if (member->arena.failed)
         return error_no_memory(err);
-    if (dial_api(&member->api, err) < 0 ||
+    if (member_dial_api(&member->api, err) < 0 ||
         config_bytes("BERTH_MEMORY_CAPACITY", 0, &request->capacity_bytes, err) < 0)
         return -1;
     if (!config_grpc_listen("vm"))
@@ -225,38 +223,4 @@ void member_free(struct member *member)
     rpc_channel_free(member->api.channel);
     arena_free(&member->arena);
     free(member);
-}
-
-/* An api that stops meanwhile leaves the rest to another. */
-static int ask_to_leave(struct rpc_stub api, struct error *err)
-{
-    const Berth__V1__Empty request = BERTH__V1__EMPTY__INIT;
-    const struct rpc_options options = {.timeout_ms = LEAVE_TIMEOUT_MS};
-    AUTO(arena_free) struct arena arena = {0};
-    Berth__V1__DrainNodeResponse *reply;
-    for (int64_t give_up_ms = 0;
-         rpc_unary(api, "Leave", &request.base, &options, &arena, &reply, err) < 0;
-         clock_sleep_ms(RETRY_MS)) {
-        if (err->kind == ERROR_NOT_FOUND)
-            return 0; /* it never joined */
-        give_up_ms = give_up_ms ? give_up_ms : clock_now_ms() + LEAVE_RETRY_FOR_MS;
-        if (err->kind != ERROR_UNAVAILABLE || clock_now_ms() > give_up_ms)
-            return error_wrap(err, "drain the node");
-    }
-    log_info("drained: %" PRIu32 " sandboxes left the node, and %" PRIu32 " of them run elsewhere",
-             reply->suspended, reply->moved);
-    return 0;
-}
-
-int member_leave(void *context, struct error *err)
-{
-    /* Each of a node's containers may have to wait for this, with its own certificate. */
-    struct error ignored;
-    if (rpc_identity_load("vm", err) < 0 && rpc_identity_load("network", &ignored) < 0 &&
-        rpc_identity_load("volume", &ignored) < 0)
-        return -1;
-    struct rpc_stub api = {0};
-    int result = dial_api(&api, err) < 0 ? -1 : ask_to_leave(api, err);
-    rpc_channel_free(api.channel);
-    return result;
 }

@@ -5,6 +5,7 @@
 #include "lib/error/error.h"
 
 struct node;
+struct rpc_stub;
 
 /* The node's side of membership.proto. */
 struct member;
@@ -20,5 +21,5 @@ int member_start(struct member *member, struct node *node, struct error *err);
 void member_stop(struct member *member);
 void member_free(struct member *member);
 
-/* Answers --drain. */
-int member_leave(void *context, struct error *err);
+/* The caller frees `out->channel`. */
+int member_dial_api(struct rpc_stub *out, struct error *err);

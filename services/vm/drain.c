@@ -1,0 +1,49 @@
+#include "services/vm/drain.h"
+
+#include <inttypes.h>
+
+#include "berth/v1/membership.pb-c.h"
+#include "lib/log/log.h"
+#include "lib/rpc/client.h"
+#include "lib/rpc/identity.h"
+#include "lib/sys/cleanup.h"
+#include "lib/sys/clock.h"
+#include "services/vm/member.h"
+
+#define LEAVE_TIMEOUT_MS (6 * 3600 * 1000L)
+#define LEAVE_RETRY_FOR_MS 30000
+#define RETRY_MS 500
+
+/* An api that stops meanwhile leaves the rest to another. */
+static int ask_to_leave(struct rpc_stub api, struct error *err)
+{
+    const Berth__V1__Empty request = BERTH__V1__EMPTY__INIT;
+    const struct rpc_options options = {.timeout_ms = LEAVE_TIMEOUT_MS};
+    AUTO(arena_free) struct arena arena = {0};
+    Berth__V1__DrainNodeResponse *reply;
+    for (int64_t give_up_ms = 0;
+         rpc_unary(api, "Leave", &request.base, &options, &arena, &reply, err) < 0;
+         clock_sleep_ms(RETRY_MS)) {
+        if (err->kind == ERROR_NOT_FOUND)
+            return 0; /* it never joined */
+        give_up_ms = give_up_ms ? give_up_ms : clock_now_ms() + LEAVE_RETRY_FOR_MS;
+        if (err->kind != ERROR_UNAVAILABLE || clock_now_ms() > give_up_ms)
+            return error_wrap(err, "drain the node");
+    }
+    log_info("drained: %" PRIu32 " sandboxes left the node, and %" PRIu32 " of them run elsewhere",
+             reply->suspended, reply->moved);
+    return 0;
+}
+
+int drain_node(void *context, struct error *err)
+{
+    /* Each of a node's containers may have to wait for this, with its own certificate. */
+    struct error ignored;
+    if (rpc_identity_load("vm", err) < 0 && rpc_identity_load("network", &ignored) < 0 &&
+        rpc_identity_load("volume", &ignored) < 0)
+        return -1;
+    struct rpc_stub api = {0};
+    int result = member_dial_api(&api, err) < 0 ? -1 : ask_to_leave(api, err);
+    rpc_channel_free(api.channel);
+    return result;
+}
