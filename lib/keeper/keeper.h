@@ -28,8 +28,9 @@ typedef Berth__V1__ChildSpec__Role keeper_role;
 uint32_t keeper_first_uid(keeper_role role);
 
 /* Returns once the program is running, or at once if a child of that name already is. `fds` stay
- * the caller's; copies become the child's descriptors 3, 4 and so on. Its standard input is
- * /dev/null. `*out` is in `arena`. */
+ * the caller's; copies become the child's descriptors 3, 4 and so on. Nothing comes on its standard
+ * input, which is /dev/null, or for a jailer a pipe that closes when the keeper ends. `*out` is in
+ * `arena`. */
 int keeper_start(const Berth__V1__ChildSpec *spec, const int *fds, size_t fd_count,
                  struct arena *arena, Berth__V1__Child **out, struct error *err);
 
