@@ -141,10 +141,6 @@ int root_enter(int empty_namespace_fd, const Berth__V1__ChildSpec *spec, uid_t u
     for (size_t i = 0; i < grafts.count; i++)
         if (place(&grafts.items[i], uid, err) < 0)
             return -1;
-    if (spec->proc &&
-        (mkdir("/proc", 0755) < 0 ||
-         mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, "subset=pid") < 0))
-        return error_errno(err, errno, "mount /proc");
 
     struct mount_attr read_only = {.attr_set = MOUNT_ATTR_RDONLY};
     if (!spec->jailer && mount_setattr(AT_FDCWD, "/", 0, &read_only, sizeof(read_only)) < 0)

@@ -64,8 +64,8 @@ def test_a_child_starts_once_and_gets_its_descriptors(keeper):
 
 def test_a_program_under_a_private_folder_runs(node, keeper):
     program = shutil.copy(SHELL, node.home)
-    keeper.ask("START", argv=[program, "-c", "echo /*"], proc=True)
-    assert {b"/bin", b"/proc"} < set(keeper.ask("WATCH").child.output.split())
+    keeper.ask("START", argv=[program, "-c", "echo /*"])
+    assert b"/bin" in keeper.ask("WATCH").child.output.split()
 
 
 def test_only_the_end_of_a_flood_is_kept(keeper):
@@ -87,7 +87,7 @@ def test_a_jailer_is_told_its_uid_and_hung_up_on_when_the_keeper_dies(node, keep
     script = 'trap "echo hung up >&3; exit" HUP; echo "$0" >&3; while :; do :; done'
     argv = ["/usr/bin/setpriv", "--reuid", "{uid}", "/sh", "-c", script, "{uid}"]
     mounts = [{"source": SHELL, "target": "/sh"}]
-    spec = {"argv": argv, "mounts": mounts, "jailer": True, "proc": True, "cpu_millis": 50}
+    spec = {"argv": argv, "mounts": mounts, "jailer": True, "cpu_millis": 50}
     child = keeper.ask("START", [write_end], **spec).child
     os.close(write_end)
     with os.fdopen(read_end) as said:
