@@ -18,8 +18,8 @@
 #include "services/api/journal/waiter.h"
 #include "services/api/tenancy/auth.h"
 
-#define OPERATIONS_MAX 512  /* at once, in one replica */
-#define SAME_SANDBOX_MAX 64 /* of those, running or waiting on one sandbox */
+#define OPERATIONS_MAX 512 /* at once, in one replica */
+#define SAME_OBJECT_MAX 64 /* of those, running or waiting on one sandbox or volume */
 /* For a sandbox that another operation holds. Longer than a guest can stall one. */
 #define TURN_WAIT_MS 300000
 #define ATTEMPTS_AFTER_CRASH 2
@@ -68,16 +68,20 @@ static int start_driving(struct operation *operation, struct error *err)
 {
     struct journal *journal = operation->api->journal;
     LOCKED(&journal->mutex);
-    int same_sandbox = 0;
+    int same_sandbox = 0, same_volume = 0;
     for (const struct operation *other = journal->driven; other; other = other->next) {
         same_sandbox +=
             *operation->sandbox_id && text_equal(other->sandbox_id, operation->sandbox_id);
+        same_volume += *operation->volume && text_equal(other->volume, operation->volume);
         if (text_equal(other->id, operation->id))
             return error_set(err, ERROR_EXISTS, "operation %s is running", operation->id);
     }
-    if (same_sandbox >= SAME_SANDBOX_MAX)
+    if (same_sandbox >= SAME_OBJECT_MAX)
         return error_set(err, ERROR_CONFLICT, "%d changes of sandbox %s are waiting already",
-                         SAME_SANDBOX_MAX, operation->sandbox_id);
+                         SAME_OBJECT_MAX, operation->sandbox_id);
+    if (same_volume >= SAME_OBJECT_MAX)
+        return error_set(err, ERROR_CONFLICT, "%d calls on the volume are under way already",
+                         SAME_OBJECT_MAX);
     if (journal->driven_count >= OPERATIONS_MAX && !operation->interrupted)
         return error_set(err, ERROR_UNAVAILABLE, "%d operations are running", OPERATIONS_MAX);
     operation->next = journal->driven;
@@ -125,6 +129,7 @@ static int make_operation(struct api *api, const struct journal_order *order,
     TEXT_COPY(operation->sandbox_id, order->sandbox_id ? order->sandbox_id : "");
     operation->cause = arena_strdup(&operation->arena, order->cause ? order->cause : "on request");
     operation->admission = order->admission;
+    operation->volume = arena_strdup(&operation->arena, order->volume ? order->volume : "");
     operation->request = order->request
                              ? arena_clone(&operation->arena, order->request)
                              : arena_message(&operation->arena, order->kind->request_type);
@@ -223,7 +228,7 @@ int journal_run(struct api *api, const struct journal_order *order, struct error
 {
     AUTO(drop_operation) struct operation *operation = NULL;
     if (make_operation(api, order, &operation, err) < 0 ||
-        enter(operation, NULL, TURN_WAIT_MS, err) < 0)
+        enter(operation, order->call, TURN_WAIT_MS, err) < 0)
         return -1;
     return drive(operation, err);
 }

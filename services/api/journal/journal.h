@@ -25,6 +25,8 @@ struct journal_order {
     const ProtobufCMessage *request; /* NULL for an empty one */
     const char *cause;               /* NULL for "on request" */
     const void *admission;           /* for the kind's admit() */
+    const char *volume;              /* "PROJECT/NAME" if it works on one, or NULL */
+    struct rpc_call *call;           /* optional: its end stops journal_run() waiting for a turn */
 };
 
 /* Serves a user's call with an operation, honouring its Idempotency-Key and Prefer metadata. Fills

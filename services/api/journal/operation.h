@@ -50,6 +50,7 @@ struct operation {
     bool persists;
 
     /* For the journal alone. */
+    const char *volume; /* as in its order, or empty */
     int attempts_left;
     bool interrupted;
     int64_t began_us;

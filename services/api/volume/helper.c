@@ -16,7 +16,12 @@
 
 int helper_run(const struct helper_task *task, struct error *err)
 {
-    const struct journal_order order = {.kind = &helper_operation, .admission = task};
+    const char *volume = arena_printf(rpc_call_arena(task->call), "%s/%s",
+                                      auth_principal(task->call)->project_id, task->name);
+    if (!volume)
+        return error_no_memory(err);
+    const struct journal_order order = {
+        .kind = &helper_operation, .admission = task, .volume = volume, .call = task->call};
     return journal_run(rpc_call_context(task->call), &order, err);
 }
 

@@ -1,10 +1,13 @@
 """A volume's files through the API, with no sandbox."""
 
+import contextlib
 import io
 import os
+import select
 import tarfile
 from concurrent.futures import ThreadPoolExecutor
 
+from support import wait_until
 from volumes.disks import MIB
 
 
@@ -46,6 +49,29 @@ def test_writes_at_the_same_time_take_turns(volume):
     with ThreadPoolExecutor() as pool:
         list(pool.map(lambda name: volume.write(name, b"x"), "abc"))
     assert volume.names() == ["a", "b", "c"]
+
+
+def test_few_writes_may_wait_and_none_after_its_caller_has_left(stack, volume):
+    def send(connections):
+        connection = connections.enter_context(contextlib.closing(stack.http.connect()))
+        key = {"Authorization": f"Bearer {stack.key}"}
+        connection.request("PUT", f"{volume.path}/files?path=/left", b"x", key)
+        return connection
+
+    def may_read():
+        return stack.http.get(f"{volume.path}/files?path=/absent", expect=(404, 409)).status == 404
+
+    with ThreadPoolExecutor() as pool, stack.fault("api.helper.journalled", "hold") as hold:
+        first = pool.submit(volume.write, "/first", b"x")
+        hold.wait()
+        with contextlib.ExitStack() as connections:
+            waiting = {each.sock: each for each in (send(connections) for _ in range(64))}
+            (answered,) = select.select(list(waiting), [], [], 120)[0]
+            refusal = waiting[answered].getresponse()
+            assert (refusal.status, b"64 calls" in refusal.read()) == (409, True)
+        wait_until(may_read, "the waiting writes to end")
+    first.result()
+    assert volume.names() == ["first"]
 
 
 def test_a_write_that_does_not_fit_changes_nothing(volumes):
