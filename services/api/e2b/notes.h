@@ -12,7 +12,7 @@
  *   sealedRules           those, which may hold credentials
  *   awaitsRules           true from its creation until those are in place
  *   allowInternetAccess, autoResume, autoPauseMemory   as they were given
- *   pausedEpoch, pausedMemory   a pause that differed from `autoPauseMemory`, and when it was
+ *   pausedSandbox, pausedEpoch, pausedMemory   a pause that differed from `autoPauseMemory`
  */
 
 /* A new reference. An annotation that is not ours gives notes with only the version. */

@@ -79,8 +79,9 @@ static int note_pause(struct e2b_call *call, const Berth__V1__Sandbox *sandbox, 
     json_auto_t *notes = notes_parse(sandbox->annotation);
     if (memory == e2b_keeps_memory(sandbox, notes))
         return 0;
-    json_t *pause = json_pack("{sI sb sb}", "pausedEpoch", (json_int_t)sandbox->epoch,
-                              "pausedMemory", memory, "autoResume", !sandbox->manual_wake);
+    json_t *pause = json_pack("{ss sI sb sb}", "pausedSandbox", sandbox->id, "pausedEpoch",
+                              (json_int_t)sandbox->epoch, "pausedMemory", memory, "autoResume",
+                              !sandbox->manual_wake);
     if (json_object_update_new(notes, pause) < 0)
         return error_no_memory(err);
     return e2b_update(call, sandbox->id,

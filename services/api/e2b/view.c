@@ -6,6 +6,7 @@
 #include "lib/sys/cleanup.h"
 #include "lib/sys/clock.h"
 #include "lib/text/quantity.h"
+#include "lib/text/text.h"
 #include "services/api/e2b/fields.h"
 #include "services/api/e2b/notes.h"
 #include "services/api/e2b/rules.h"
@@ -50,7 +51,9 @@ int e2b_find_sandbox(struct e2b_call *call, Berth__V1__Sandbox **out, struct err
 
 bool e2b_keeps_memory(const Berth__V1__Sandbox *sandbox, const json_t *notes)
 {
-    bool noted = e2b_count(notes, "pausedEpoch", 0) == (json_int_t)sandbox->epoch;
+    /* A fork inherits the notes, and counts its own epochs. */
+    bool noted = text_equal(e2b_text(notes, "pausedSandbox"), sandbox->id) &&
+                 e2b_count(notes, "pausedEpoch", 0) == (json_int_t)sandbox->epoch;
     return e2b_flag(notes, noted ? "pausedMemory" : "autoPauseMemory", true);
 }
 

@@ -88,7 +88,7 @@ def test_auto_pause_and_auto_resume(create, native):
 
 
 @pytest.mark.newest_sdk
-def test_a_pause_without_memory_boots_and_has_a_retention(e2b, create, native):
+def test_a_pause_without_memory_boots_and_has_a_retention(e2b, create, native, sandboxes):
     box = create(lifecycle={"on_timeout": "pause", "auto_resume": True, "paused_retention": 7200})
     before = native(box).sh(f"echo kept > ~/note; {BOOT_ID}")
     box.pause(mode="filesystem", strict=True)
@@ -104,6 +104,13 @@ def test_a_pause_without_memory_boots_and_has_a_retention(e2b, create, native):
     assert native(box).sh("cat ~/note") == "kept"
     assert native(box).sh(BOOT_ID) != before
     assert not native(box).show()["manual_wake"]
+
+    (fork,) = box.fork()
+    sandboxes.adopt(fork.sandbox_id)
+    fork.set_timeout(0)
+    wait_until(lambda: native(fork).state == "suspended", "the fork's pause")
+    fork.connect(request_timeout=600)
+    assert native(fork).sh(BOOT_ID) == native(box).sh(BOOT_ID)
 
 
 @pytest.mark.newest_sdk
