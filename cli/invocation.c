@@ -4,7 +4,9 @@
 #include <string.h>
 
 #include "cli/client/api.h"
+#include "lib/json/field.h"
 #include "lib/json/protojson.h"
+#include "lib/text/quantity.h"
 #include "lib/text/text.h"
 
 #define FLAGS_MAX 48
@@ -144,15 +146,29 @@ char *invocation_flag(const struct invocation *call, const char *name)
     return NULL;
 }
 
+static int fill_field(struct invocation *call, const char *name, const char *value,
+                      ProtobufCMessage *request, struct error *err)
+{
+    /* On the command line a bare number is seconds, whatever the field counts. */
+    const ProtobufCFieldDescriptor *field =
+        protobuf_c_message_descriptor_get_field_by_name(request->descriptor, name);
+    char text[QUANTITY_TEXT_SIZE];
+    if (field && field_unit(field) == FIELD_UNIT_MS) {
+        uint64_t ms;
+        if (quantity_parse_ms(value, &ms, err) < 0)
+            return -1;
+        value = quantity_format_count(ms, text);
+    }
+    return protojson_set_field(request, name, value, strlen(value), &call->arena, err);
+}
+
 int invocation_fill(struct invocation *call, const struct flag *group, ProtobufCMessage *request,
                     struct error *err)
 {
     for (const struct flag *flag = group; flag && flag->name; flag++) {
         for (size_t i = 0; flag->field && i < call->flag_count; i++) {
-            const char *value = call->flags[i].value;
             if (call->flags[i].flag == flag &&
-                protojson_set_field(request, flag->field, value, strlen(value), &call->arena, err) <
-                    0)
+                fill_field(call, flag->field, call->flags[i].value, request, err) < 0)
                 return error_wrap(err, "--%s", flag->name);
         }
     }

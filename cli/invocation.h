@@ -37,7 +37,8 @@ int invocation_parse(struct invocation *call, const struct verb *verb, int argc,
 /* The last value given for the flag ("" if it takes none), or NULL. */
 char *invocation_flag(const struct invocation *call, const char *name);
 
-/* Sets the `field` of each flag of `group` that was given, as protojson_set_field() does. */
+/* Sets the `field` of each flag of `group` that was given, as protojson_set_field() does, but a
+ * duration that is a bare number is always seconds. */
 int invocation_fill(struct invocation *call, const struct flag *group, ProtobufCMessage *request,
                     struct error *err);
 

@@ -2,14 +2,12 @@
 
 #include <string.h>
 
-#include "lib/text/quantity.h"
-
 const struct flag command_flags[] = {
     {"tty", NULL, "run it on a terminal", .letter = 't'},
     {"interactive", NULL, "no effect: standard input is always passed on", .letter = 'i'},
     {"cwd", "DIR", "its working directory", .field = "cwd", .letter = 'w'},
     {"user", "USER[:GROUP]", "who runs it (default: root)", .field = "user", .letter = 'u'},
-    {"timeout", "DURATION", "kill it after this long, such as 30s", .field = NULL},
+    {"timeout", "DURATION", "kill it after this long, such as 30s", .field = "timeout_ms"},
     {0},
 };
 
@@ -17,10 +15,6 @@ int command_from_invocation(struct invocation *call, Berth__V1__Command *command
 {
     if (invocation_fill(call, command_flags, &command->base, err) < 0)
         return -1;
-    /* Not through the flag's field, where a bare number would be milliseconds. */
-    const char *timeout = invocation_flag(call, "timeout");
-    if (timeout && quantity_parse_ms(timeout, &command->timeout_ms, err) < 0)
-        return error_wrap(err, "--timeout");
 
     command->argv = arena_alloc(&call->arena, call->command_count, sizeof(*command->argv));
     if (invocation_flag(call, "tty"))

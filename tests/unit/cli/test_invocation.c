@@ -1,3 +1,4 @@
+#include "berth/v1/vault.pb-c.h"
 #include "cli/client/route.h"
 #include "cli/invocation.h"
 #include "cli/output.h"
@@ -81,6 +82,19 @@ static void a_bare_timeout_is_seconds(void **state)
     assert_int_equal(command.timeout_ms, 30000);
 }
 
+static void every_bare_duration_is_seconds(void **state)
+{
+    static const struct flag flags[] = {{"overlap", "DURATION", .field = "overlap_ms"}, {0}};
+    static const struct verb rotate = {.name = "rotate", .flags = {flags}};
+    Berth__V1__RotateAuthorityRequest request = BERTH__V1__ROTATE_AUTHORITY_REQUEST__INIT;
+    assert_ok(parse(&rotate, "--overlap 86400"), err);
+    assert_ok(invocation_fill(&call, flags, &request.base, &err), err);
+    assert_int_equal(request.overlap_ms, 86400000);
+    assert_ok(parse(&rotate, "--overlap 250ms"), err);
+    assert_ok(invocation_fill(&call, flags, &request.base, &err), err);
+    assert_int_equal(request.overlap_ms, 250);
+}
+
 static void slips_get_a_suggestion(void **state)
 {
     const struct verb *const verbs[] = {&exec, &policy, NULL};
@@ -135,6 +149,7 @@ int main(void)
         cmocka_unit_test(flags_go_anywhere_before_the_command),
         cmocka_unit_test(mistakes_are_named),
         cmocka_unit_test(a_bare_timeout_is_seconds),
+        cmocka_unit_test(every_bare_duration_is_seconds),
         cmocka_unit_test(slips_get_a_suggestion),
         cmocka_unit_test(flags_edit_a_policy),
         cmocka_unit_test(what_a_terminal_obeys_is_escaped),
