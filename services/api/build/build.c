@@ -149,15 +149,32 @@ static int publish(const struct job *job, struct error *err)
     return api_call(job->operation->api->template, "PublishVersion", &ref.base, NULL, NULL, err);
 }
 
-static int set_pool_size(const struct job *job, struct error *err)
+static int set_pool_size(const struct job *job, const char *tag, struct error *err)
 {
     Berth__V1__TemplateRef ref = BERTH__V1__TEMPLATE_REF__INIT;
     ref.project_id = job->version->project_id;
-    ref.name = job->version->name;
+    ref.name = text_equal(tag, "default")
+                   ? job->version->name
+                   : arena_printf(&job->operation->arena, "%s:%s", job->version->name, tag);
+    if (!ref.name)
+        return error_no_memory(err);
     Berth__V1__PoolSize request = BERTH__V1__POOL_SIZE__INIT;
     request.template_ = &ref;
     request.pool_size = job->plan->recipe->pool_size;
     return api_call(job->operation->api->template, "SetPoolSize", &request.base, NULL, NULL, err);
+}
+
+/* Tags of one version share its pool. */
+static int set_pool_sizes(const struct job *job, struct error *err)
+{
+    const Berth__V1__Recipe *recipe = job->plan->recipe;
+    if (recipe->n_tags == 0)
+        return set_pool_size(job, "default", err);
+    for (size_t i = 0; i < recipe->n_tags; i++) {
+        if (set_pool_size(job, recipe->tags[i], err) < 0)
+            return -1;
+    }
+    return 0;
 }
 
 static int run_build(struct operation *operation, struct error *err)
@@ -172,7 +189,7 @@ static int run_build(struct operation *operation, struct error *err)
     else if (make_version(&job, err) < 0)
         return -1;
     if (publish(&job, err) < 0 ||
-        (plan->recipe->pool_choice_case && set_pool_size(&job, err) < 0) ||
+        (plan->recipe->pool_choice_case && set_pool_sizes(&job, err) < 0) ||
         operation_conclude(operation, err) < 0)
         return -1;
     worker_nudge(operation->api->workers[WORKER_VERSIONS]);

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support import wait_until
+from support import Sandboxes, wait_until
 from templates.builds import count_pooled
 
 
@@ -74,3 +74,23 @@ def test_the_start_command_is_already_up_in_a_new_sandbox(stack, sandboxes, sand
     stack.berth("template", "save", "warm", sandbox, *flags, timeout=900)
     copy = sandboxes.create("--template", "warm")
     assert copy.sh("cat /proc/$(cat /run/server)/comm") == "sleep"
+
+
+@pytest.fixture(scope="module")
+def tagged(stack):
+    """The version of "tagged:v1", which has a pool of one."""
+    with Sandboxes(stack) as sandboxes:
+        source = sandboxes.create()
+        recipe = {"name": "tagged", "sandbox_id": source.id, "tags": ["v1"], "pool_size": 1}
+        version = stack.http.post("/v1/builds", recipe).json["id"]
+        path = f"/v1/builds/{version}"
+        wait_until(lambda: stack.http.get(path).json["state"] != "running", "the build", 900)
+    assert stack.http.get(path).json["state"] == "succeeded"
+    wait_until(lambda: count_pooled(stack, version) == 1, "the tag's pool")
+    yield version
+    stack.berth("template", "rm", "tagged:v1")
+
+
+def test_a_tagged_build_gives_its_tag_the_pool(stack, tagged):
+    shown = stack.http.get("/v1/templates/tagged:v1").json
+    assert (shown["version"], shown["pool_size"]) == (tagged, 1)
