@@ -303,14 +303,16 @@ static int add_machine(void *context, size_t index, struct error *err)
 }
 
 /* Writes every pool to Redis, and on each node that has room adds a machine to the emptiest pool
- * that is short. Returns 1 if it added any, or 0. */
+ * that is short. Pooled machines take up room, but not against the default pool, which a template's
+ * could otherwise starve. Returns 1 if it added any, or 0. */
 static int refill_once(struct api *api, struct error *err)
 {
     AUTO(arena_free) struct arena arena = {0};
     struct shortfall shortfall = {.api = api};
     if (publish(api, err) < 0 ||
         db_query(api->db,
-                 "WITH pooled AS (SELECT source_id, node_id, count(*) AS here FROM machines"
+                 "WITH pooled AS (SELECT source_id, node_id, count(*) AS here,"
+                 " sum(memory_bytes) AS bytes FROM machines"
                  " WHERE state = 'pooled' GROUP BY 1, 2),"
                  " wanted AS (SELECT n.id, base_id, is_default, coalesce(here, 0) AS here,"
                  " coalesce(size, $1) - coalesce(CASE WHEN is_default THEN here ELSE"
@@ -319,7 +321,8 @@ static int refill_once(struct api *api, struct error *err)
                  " ORDER BY coalesce(here, 0), booked_bytes - capacity_bytes) AS rank"
                  " FROM pools JOIN snapshots base ON base.id = base_id"
                  " JOIN open_nodes n ON n.fingerprint = base.fingerprint"
-                 " AND booked_bytes + base.memory_bytes <= capacity_bytes"
+                 " AND booked_bytes + base.memory_bytes + (SELECT coalesce(sum(bytes), 0)"
+                 " FROM pooled WHERE node_id = n.id AND NOT is_default) <= capacity_bytes"
                  " AND base.memory_bytes <= n.memory_bytes AND base.cpus <= 2 * n.cpus"
                  " AND (trouble = '' OR n.id = $3)"
                  " LEFT JOIN pooled ON source_id = base_id AND node_id = n.id"

@@ -94,3 +94,18 @@ def tagged(stack):
 def test_a_tagged_build_gives_its_tag_the_pool(stack, tagged):
     shown = stack.http.get("/v1/templates/tagged:v1").json
     assert (shown["version"], shown["pool_size"]) == (tagged, 1)
+
+
+def test_a_pool_stops_at_the_capacity_of_its_node(stack, tagged):
+    bases = f"SELECT id FROM berth_api.snapshots WHERE version_id = '{tagged}'"
+    sized = f"SELECT base_id FROM berth_api.pools WHERE size = 3 AND base_id IN ({bases})"
+    ((capacity,),) = stack.psql("SELECT capacity_bytes FROM berth_api.nodes")
+    stack.psql(f"UPDATE berth_api.nodes SET capacity_bytes = {512 << 20}")
+    try:
+        stack.berth("template", "set", "tagged:v1", "--pool", 3)
+        ((base,),) = wait_until(lambda: stack.psql(sized), "the pool's new size")
+        for _ in range(3):  # each round of refilling begins by writing this list
+            wait_until(lambda: stack.redis("DEL", f"berth:pool:{base}") == ["1"], "a round")
+        assert count_pooled(stack, tagged) == 1
+    finally:
+        stack.psql(f"UPDATE berth_api.nodes SET capacity_bytes = {capacity}")
