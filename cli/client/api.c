@@ -33,6 +33,8 @@ struct api {
     struct http_client http;
     bool reached;
     bool uploading;
+    bool in_doubt;   /* see api_may_have_acted() */
+    bool unanswered; /* the latest try was begun, and the API has not refused it */
 };
 
 int api_open(struct api **out, struct error *err)
@@ -71,6 +73,11 @@ struct api_limits *api_limits(struct api *api)
 bool api_was_unreachable(const struct error *err)
 {
     return err->kind == ERROR_UNAVAILABLE && err->errnum != 0;
+}
+
+bool api_may_have_acted(const struct api *api)
+{
+    return api->in_doubt;
 }
 
 int api_error_from_json(const json_t *error, struct error *err)
@@ -126,8 +133,10 @@ static int read_refusal(struct api *api, struct error *err)
 {
     json_auto_t *reply = read_reply(api, err);
     const json_t *error = json_object_get(reply, "error");
-    if (json_is_object(error))
+    if (json_is_object(error)) {
+        api->unanswered = false;
         return api_error_from_json(error, err);
+    }
     /* Not from the API itself, then, but perhaps from a proxy that cannot reach it. */
     int status = api->http.status;
     bool absent = status >= HTTP_STATUS_BAD_GATEWAY && status <= HTTP_STATUS_GATEWAY_TIMEOUT;
@@ -197,7 +206,7 @@ static int try_once(struct api *api, const struct api_request *request, const st
     };
     if (http_begin(&api->http, err) < 0)
         return -1;
-    api->reached = true;
+    api->reached = api->unanswered = true;
     if (http_send(&api->http, text->data, text->size, err) < 0)
         return -1;
     api->uploading = request->upload != NULL;
@@ -248,11 +257,12 @@ static int exchange(struct api *api, struct api_request request, json_t *fields,
         return -1;
     AUTO(progress_free) struct progress progress = progress_begin(&request);
 
-    api->uploading = false;
+    api->uploading = api->in_doubt = api->unanswered = false;
     for (int64_t failing_since_ms = 0;;) {
         if (try_once(api, &request, &text, &progress, err) == 0 &&
             (!out_reply || (*out_reply = read_reply(api, err))))
             return 0;
+        api->in_doubt |= api->unanswered;
         if (!failing_since_ms)
             failing_since_ms = clock_now_ms();
         if (clock_now_ms() - failing_since_ms >= retry_time_ms(api, err))

@@ -48,6 +48,9 @@ json_t *api_list(struct api *api, const char *route, const ProtobufCMessage *req
 /* True if `err` is no answer from the API, but a failure to reach it or a lost connection. */
 bool api_was_unreachable(const struct error *err);
 
+/* After a call has failed: true if the reply to any of its tries was lost. */
+bool api_may_have_acted(const struct api *api);
+
 /* For streams, and whatever else the calls above cannot do. */
 struct api_request {
     const char *route;

@@ -40,7 +40,10 @@ static int run_in_new_sandbox(struct invocation *call, const struct api_request 
         return SIGNAL_STATUS(interruption);
     }
     if (!sandbox) {
-        disposal_dismiss(&disposal);
+        if (api_may_have_acted(api))
+            output_note("the sandbox may have been made; deleting it in the background");
+        else
+            disposal_dismiss(&disposal);
         return -1;
     }
 

@@ -8,11 +8,14 @@ from urllib.parse import urlsplit
 
 
 class Relay:
-    """With `cut_after`, a connection is cut at the first reply after that many bytes."""
+    """With `cut_after`, a connection is cut at the first reply after that many bytes.
 
-    def __init__(self, api_url, *, tls=None, cut_after=None):
+    One on which the client has sent the bytes `spare` is never cut.
+    """
+
+    def __init__(self, api_url, *, tls=None, cut_after=None, spare=None):
         self.api = urlsplit(api_url)
-        self.tls, self.cut_after = tls, cut_after
+        self.tls, self.cut_after, self.spare = tls, cut_after, spare
         self.cuts = 0
         self.listener = socket.create_server(("127.0.0.1", 0))
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.listener.getsockname()[1]}"
@@ -42,15 +45,16 @@ class Relay:
             self._pass(client, api)
 
     def _pass(self, client, api):
-        passed = 0
+        passed, spared = 0, False
         while True:
             source = select.select([client, api], [], [])[0][0]
             data = source.recv(1 << 16)
             if not data:
                 return
             passed += len(data)
+            spared = spared or (self.spare and source is client and self.spare in data)
             # Only a reply is dropped, so the API has acted and the CLI cannot know it.
-            if self.cut_after and passed > self.cut_after and source is api:
+            if self.cut_after and passed > self.cut_after and source is api and not spared:
                 self.cuts += 1
                 return
             (api if source is client else client).sendall(data)

@@ -75,6 +75,14 @@ def test_run_deletes_even_if_it_is_killed(stack, marked):
     wait_until(lambda: not marked.exists(), "the sandbox to be deleted")
 
 
+def test_run_deletes_though_the_reply_to_its_create_is_lost(stack, marked):
+    with Relay(stack.url, cut_after=1, spare=b"respond-async") as relay:
+        env = {"BERTH_URL": relay.url, "BERTH_RETRY_TIME": "100ms"}
+        result = stack.berth("run", *marked.flags, "true", env=env, check=False)
+        assert (result.code, "lost the API" in result.err) == (125, True)
+        wait_until(lambda: not marked.exists(), "the sandbox to be deleted")
+
+
 def test_large_binary_input_comes_back_exactly(shared_sandbox):
     data = random.Random(1).randbytes(3 << 20) + bytes([1]) * (1 << 20)
     assert shared_sandbox.exec("cat", input=data).stdout == data
