@@ -248,7 +248,8 @@ static int exchange(struct api *api, struct api_request request, json_t *fields,
                     struct error *err)
 {
     char key[ID_SIZE];
-    if (route_is_change(request.route) && !request.idempotency_key && !request.upload) {
+    if (route_is_change(request.route) && !request.idempotency_key && !request.keyless &&
+        !request.upload) {
         id_generate(key);
         request.idempotency_key = key;
     }

@@ -57,6 +57,7 @@ struct api_request {
     const ProtobufCMessage *message;
     const char *headers;         /* optional: whole lines, each ending in CRLF */
     const char *idempotency_key; /* optional */
+    bool keyless;                /* a change that is safe to repeat as it is */
     /* Optional. Sends the body through api_upload(), and puts the message in the query. Such a
      * request is not tried again once this has been called. */
     int (*upload)(struct api *api, void *context, struct error *err);

@@ -51,6 +51,9 @@ static bool is_unwanted(const struct error *err)
 static int send_pieces(struct api *api, Berth__V1__WriteStdinRequest *request, int stop_fd,
                        struct error *err)
 {
+    const struct api_request piece = {.route = "POST /sandboxes/{sandbox_id}/processes/{pid}:stdin",
+                                      .message = &request->base,
+                                      .keyless = true};
     while (!request->close) {
         struct pollfd watch[] = {{.fd = STDIN_FILENO, .events = POLLIN},
                                  {.fd = stop_fd, .events = POLLIN}};
@@ -67,8 +70,7 @@ static int send_pieces(struct api *api, Berth__V1__WriteStdinRequest *request, i
         request->close = ended;
         if (!ended && request->data.len == 0)
             continue;
-        json_auto_t *reply = api_call(api, "POST /sandboxes/{sandbox_id}/processes/{pid}:stdin",
-                                      &request->base, err);
+        json_auto_t *reply = api_send(api, &piece, err);
         if (!reply)
             return is_unwanted(err) ? 0 : error_wrap(err, "pass on standard input");
     }

@@ -83,9 +83,12 @@ def test_run_deletes_though_the_reply_to_its_create_is_lost(stack, marked):
         wait_until(lambda: not marked.exists(), "the sandbox to be deleted")
 
 
-def test_large_binary_input_comes_back_exactly(shared_sandbox):
+def test_large_binary_input_comes_back_exactly(stack, shared_sandbox):
+    keys = "SELECT count(*) FROM berth_api.idempotency_keys"
+    before = int(stack.psql(keys)[0][0])
     data = random.Random(1).randbytes(3 << 20) + bytes([1]) * (1 << 20)
     assert shared_sandbox.exec("cat", input=data).stdout == data
+    assert int(stack.psql(keys)[0][0]) <= before + 1  # the command's, and none for its input
 
 
 def test_input_streams_and_need_not_end(stack, shared_sandbox):
