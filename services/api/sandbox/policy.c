@@ -38,14 +38,18 @@ int policy_serve(struct rpc_call *call, const Berth__V1__SetPolicyRequest *reque
                  Berth__V1__Policy *reply, struct error *err)
 {
     const Berth__V1__Policy policy = POLICY_OF(request);
-    const struct journal_order order = {
-        .kind = &policy_operation, .sandbox_id = request->sandbox_id, .request = &policy.base};
+    bool repeated = false;
+    const struct journal_order order = {.kind = &policy_operation,
+                                        .sandbox_id = request->sandbox_id,
+                                        .request = &policy.base,
+                                        .out_repeated = &repeated};
     struct sandbox sandbox;
     if (sandbox_find(call, request->sandbox_id, &sandbox, err) < 0 ||
         policy_admit(call, request->sandbox_id, &policy, err) < 0 ||
         journal_serve(call, &order, &reply->base, err) < 0)
         return -1;
-    policy_record(call, request->sandbox_id, &policy);
+    if (!repeated)
+        policy_record(call, request->sandbox_id, &policy);
     return 0;
 }
 

@@ -121,3 +121,19 @@ def test_a_running_guest_follows_grants_and_rotations(stack, tenant):
         "the deleted sandboxes' own secrets to go",
     )
     assert audit(user, "--sandbox", child.id)[0]["action"] == "secret.inherit"
+
+
+def test_a_repeated_call_records_no_policy(tenant):
+    def thrice(method, path, host):
+        once = {"Idempotency-Key": host}
+        return [
+            user.http.request(method, path, {"allow": [host]}, headers=once | more)
+            for more in ({}, {}, {"Prefer": "respond-async"})
+        ][0]
+
+    user = tenant.one
+    with Sandboxes(user) as sandboxes:
+        sandbox = sandboxes.adopt(thrice("POST", "/v1/sandboxes", "first.test").json["id"])
+        thrice("PUT", f"{sandbox.path}/policy", "second.test")
+    records = [record for record in audit(user) if ".test" in record["detail"]]
+    assert [record["sandbox_id"] for record in records] == [sandbox.id] * 2
