@@ -50,6 +50,12 @@ int e2b_ask_once(struct e2b_call *call, const ProtobufCServiceDescriptor *servic
                out_reply, err);
 }
 
+bool e2b_has_key(const struct e2b_call *call)
+{
+    const char *key = http_header(call->http, "Idempotency-Key");
+    return key && *key;
+}
+
 static void cancel_stream(void *stream)
 {
     rpc_stream_cancel(stream);

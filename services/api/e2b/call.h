@@ -49,6 +49,10 @@ int e2b_ask(struct e2b_call *call, const ProtobufCServiceDescriptor *service, co
 int e2b_ask_once(struct e2b_call *call, const ProtobufCServiceDescriptor *service,
                  const char *method, json_t *request, void *out_reply, struct error *err);
 
+/* True if the request has an Idempotency-Key. Then an earlier one may have returned what it made,
+ * and a later one can finish that, so a failure must not undo it. */
+bool e2b_has_key(const struct e2b_call *call);
+
 /* Opens `call->stream`, which is cancelled if the client leaves, and sends its first request. */
 int e2b_open(struct e2b_call *call, const ProtobufCServiceDescriptor *service, const char *method,
              json_t *request, struct error *err);

@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "lib/log/log.h"
 #include "lib/sys/cleanup.h"
 #include "lib/text/quantity.h"
 #include "lib/text/text.h"
@@ -158,15 +157,6 @@ static int change_network(struct e2b_call *call, const Berth__V1__Sandbox *sandb
                       json_pack("{ss}", "annotation", notes_format(notes, call->arena)), err);
 }
 
-/* If this fails too, the sandbox still ends with its time. */
-static void discard(struct e2b_call *call, const char *id)
-{
-    struct error err;
-    if (e2b_ask(call, SANDBOXES, "DeleteSandbox", json_pack("{ss}", "sandbox_id", id), NULL, &err) <
-        0)
-        log_warn("delete sandbox %s, which could not be set up: %s", id, err.message);
-}
-
 /* A sandbox's own secrets can only follow it. A repeated create waits for that or finds it done,
  * and must neither undo a later change nor discard what the first one returned. */
 static int add_rules(struct e2b_call *call, const char *id, json_t *rules, json_t *secrets,
@@ -176,14 +166,17 @@ static int add_rules(struct e2b_call *call, const char *id, json_t *rules, json_
     Berth__V1__Sandbox *sandbox;
     if (e2b_turn_take(&turn, call->api, id, err) < 0 ||
         e2b_ask(call, SANDBOXES, "GetSandbox", json_pack("{ss}", "sandbox_id", id), &sandbox, err) <
-            0)
+            0) {
+        if (!e2b_has_key(call))
+            e2b_discard(call, id);
         return -1;
+    }
     json_auto_t *notes = notes_parse(sandbox->annotation);
     if (!notes)
         return error_no_memory(err);
     if (e2b_flag(notes, "awaitsRules", false) &&
         change_network(call, sandbox, rules, secrets, egress, notes, err) < 0) {
-        discard(call, id);
+        e2b_discard(call, id);
         return -1;
     }
     return 0;

@@ -168,6 +168,19 @@ static int connect_sandbox(struct e2b_call *call, struct error *err)
     return call->reply ? 0 : -1;
 }
 
+static int hand_out_children(struct e2b_call *call, const Berth__V1__ForkSandboxResponse *made,
+                             struct error *err)
+{
+    for (size_t i = 0; i < made->n_sandboxes; i++) {
+        if (set_lifetime(call, made->sandboxes[i]->id, err) < 0)
+            return -1;
+        json_t *handle = e2b_view_handle(call, made->sandboxes[i], err);
+        if (!handle || e2b_reply_item(call, json_pack("{so}", "sandbox", handle), err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
 /* A native fork makes all of its children or none, so no item is an error. */
 static int fork_sandbox(struct e2b_call *call, struct error *err)
 {
@@ -178,14 +191,11 @@ static int fork_sandbox(struct e2b_call *call, struct error *err)
                                e2b_count(call->body, "count", 1)),
                      &made, err) < 0)
         return -1;
-    for (size_t i = 0; i < made->n_sandboxes; i++) {
-        if (set_lifetime(call, made->sandboxes[i]->id, err) < 0)
-            return -1;
-        json_t *handle = e2b_view_handle(call, made->sandboxes[i], err);
-        if (!handle || e2b_reply_item(call, json_pack("{so}", "sandbox", handle), err) < 0)
-            return -1;
-    }
-    return 0;
+    if (hand_out_children(call, made, err) == 0)
+        return 0;
+    for (size_t i = 0; !e2b_has_key(call) && i < made->n_sandboxes; i++)
+        e2b_discard(call, made->sandboxes[i]->id);
+    return -1;
 }
 
 static json_t *describe_sample(const Berth__V1__MetricsSample *sample)

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "lib/json/protojson.h"
+#include "lib/log/log.h"
 #include "lib/sys/cleanup.h"
 #include "lib/sys/clock.h"
 #include "lib/text/quantity.h"
@@ -76,6 +77,14 @@ int e2b_update(struct e2b_call *call, const char *sandbox_id, json_t *changes, s
     if (json_object_set_new(request, "sandbox_id", json_string(sandbox_id)) < 0)
         return error_no_memory(err);
     return e2b_ask(call, SANDBOXES, "UpdateSandbox", TAKE(request), NULL, err);
+}
+
+void e2b_discard(struct e2b_call *call, const char *sandbox_id)
+{
+    struct error err;
+    if (e2b_ask(call, SANDBOXES, "DeleteSandbox", json_pack("{ss}", "sandbox_id", sandbox_id), NULL,
+                &err) < 0)
+        log_warn("delete sandbox %s, which could not be set up: %s", sandbox_id, err.message);
 }
 
 /* Takes over `more`, and adds what every view has. */

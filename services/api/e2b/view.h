@@ -30,6 +30,9 @@ int e2b_check_retention(const json_t *body, struct error *err);
 /* Changes a sandbox's settings. Takes over `changes`, fields of UpdateSandboxRequest. */
 int e2b_update(struct e2b_call *call, const char *sandbox_id, json_t *changes, struct error *err);
 
+/* Deletes a sandbox that could not be set up. If this fails too, it still ends with its time. */
+void e2b_discard(struct e2b_call *call, const char *sandbox_id);
+
 /* Each gives a new reference, or NULL. */
 
 /* What a client needs in order to use it, as create and connect reply. */

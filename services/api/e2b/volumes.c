@@ -34,12 +34,18 @@ static int reply_with_token(struct e2b_call *call, const Berth__V1__Volume *volu
 static int create(struct e2b_call *call, struct error *err)
 {
     Berth__V1__Volume *volume;
-    if (e2b_ask(call, VOLUMES, "CreateVolume", json_incref(call->body), &volume, err) < 0 ||
-        e2b_ask(call, VOLUMES, "ChangeVolumeFile",
-                json_pack("{ss ss ss}", "name", volume->name, "path", "/", "mode", "0777"), NULL,
-                err) < 0)
+    if (e2b_ask(call, VOLUMES, "CreateVolume", json_incref(call->body), &volume, err) < 0)
         return -1;
-    return reply_with_token(call, volume, err);
+    if (e2b_ask(call, VOLUMES, "ChangeVolumeFile",
+                json_pack("{ss ss ss}", "name", volume->name, "path", "/", "mode", "0777"), NULL,
+                err) == 0 &&
+        reply_with_token(call, volume, err) == 0)
+        return 0;
+    struct error undo;
+    if (e2b_ask(call, VOLUMES, "DeleteVolume", json_pack("{ss}", "name", volume->name), NULL,
+                &undo) < 0)
+        log_warn("delete volume %s, which could not be set up: %s", volume->id, undo.message);
+    return -1;
 }
 
 static int get(struct e2b_call *call, struct error *err)

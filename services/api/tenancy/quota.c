@@ -133,12 +133,12 @@ void quota_changed(void)
     unlimited.changed_ms = clock_now_ms();
 }
 
-/* No rate may stand in the way of lifting it, of running the nodes, or of letting a sandbox go.
- * Nor may the visitors of a sandbox's port use up its owner's. */
+/* No rate may stand in the way of lifting it, of running the nodes, or of letting a sandbox or
+ * a volume go. Nor may the visitors of a sandbox's port use up its owner's. */
 static bool is_exempt(const struct rpc_call *call)
 {
     const char *method = rpc_call_method(call)->name;
-    if (text_equal(method, "DeleteSandbox") ||
+    if (text_equal(method, "DeleteSandbox") || text_equal(method, "DeleteVolume") ||
         (*auth_principal(call)->only_id && text_equal(method, "Connect")))
         return true;
     return auth_principal(call)->role >= BERTH__V1__KEY__ROLE__ROLE_ADMIN &&

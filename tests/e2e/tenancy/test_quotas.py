@@ -213,6 +213,29 @@ def test_a_port_s_visitors_use_none_of_the_call_rate(stack, tenant):
         )
 
 
+RULES = {"a.test": [{"transform": {"headers": {"Key": "value"}}}]}
+
+
+@pytest.mark.parametrize(
+    ("path", "body"),
+    [
+        ("/sandboxes", {"templateID": "base", "network": {"rules": RULES}}),
+        ("/sandboxes/{}/fork", {"count": 2}),
+        ("/volumes", {"name": "half"}),
+    ],
+    ids=["create", "fork", "volume"],
+)
+def test_an_e2b_call_that_meets_the_rate_half_way_leaves_nothing(tenant, path, body):
+    http = tenant.one.http
+    with Sandboxes(tenant.one) as sandboxes:
+        before = [sandboxes.create().id] if "fork" in path else []
+        limit(tenant, "--rate", "1/d")
+        http.post(path.format(*before), body, expect=429)
+        limit(tenant, "--rate", "none")
+        assert [each["id"] for each in http.get("/v1/sandboxes").json["sandboxes"]] == before
+        assert http.get("/v1/volumes").json["volumes"] == []
+
+
 def test_the_cli_waits_out_a_short_refusal(tenant):
     limit(tenant, "--rate", "1/s")
     assert tenant.one.berth("run", "--", "echo", "patient").out == "patient"
