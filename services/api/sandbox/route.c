@@ -42,7 +42,8 @@ static int look(struct route *route, enum next_step *out, struct error *err)
     if (db_query(
             api->db,
             "SELECT s.state, reason, machine_id, node_id, generation, o.id IS NOT NULL,"
-            " o.kind IN ('checkpoint', 'rolling', 'fork', 'policy', 'mend'),"
+            " o.kind IN ('checkpoint', 'rolling', 'fork', 'policy', 'mend',"
+            " 'flush', 'grow', 'image'),"
             " manual_wake AND NOT interrupted"
             " FROM sandboxes s LEFT JOIN operations o ON o.id = s.operation_id"
             " WHERE s.id = $1 AND live_project_id = $2",

@@ -1,5 +1,7 @@
 """Saved sandboxes, and a template's name, pool and owner."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from support import Sandboxes, wait_until
@@ -13,8 +15,12 @@ def count(stack, sql):
 def test_a_saved_sandbox_is_a_template_until_it_is_removed(stack, sandboxes):
     source = sandboxes.create("--env", "A=1")
     source.sh("echo saved > /note")
-    version = stack.berth("template", "save", "saved", source, "--pool", 1, timeout=900).out
-    source.sh("echo later > /note")
+    with ThreadPoolExecutor() as pool, stack.fault("api.image.stored", "hold") as hold:
+        words = ("template", "save", "saved", source, "--pool", 1)
+        saving = pool.submit(stack.berth, *words, timeout=900)
+        hold.wait()
+        source.sh("echo later > /note")
+    version = saving.result().out
     stack.berth("suspend", source)
     assert source.sh("cat /note") == "later"
     source.delete()

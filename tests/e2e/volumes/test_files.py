@@ -86,3 +86,16 @@ def test_a_read_sees_what_a_running_writer_wrote(volume, sandboxes):
     writer.sh("echo fresh >/data/file")
     assert volume.read("/file") == b"fresh\n"
     assert writer.sh("echo on") == "on"
+
+
+def test_a_writer_answers_while_its_volume_is_stored_or_grown(stack, volume, sandboxes):
+    writer = sandboxes.create(volume.at())
+    for step, call in [
+        ("flush.volume-stored", volume.names),
+        ("grow.journalled", lambda: stack.berth("volume", "grow", volume, "128M")),
+    ]:
+        with ThreadPoolExecutor() as pool, stack.fault(f"api.{step}", "hold") as hold:
+            called = pool.submit(call)
+            hold.wait()
+            assert writer.sh("echo on") == "on"
+        called.result()
