@@ -109,13 +109,13 @@ int settings_endpoint(struct endpoint *out, struct error *err)
     return endpoint_parse(url, out, err) < 0 ? error_wrap(err, "%s", source) : 0;
 }
 
-static int explain_missing_key(struct error *err)
+static int explain_missing_key(const char *path, struct error *err)
 {
     if (err->errnum == ENOENT)
         return error_set(err, ERROR_UNAUTHENTICATED,
                          "there is no API key in %s: start Berth with 'sudo berth up', or set "
                          "BERTH_URL and BERTH_API_KEY",
-                         config_home());
+                         path);
     return error_set(err, ERROR_UNAUTHENTICATED,
                      "cannot read the API key (%s): use sudo, or run 'eval \"$(sudo berth env)\"' "
                      "to set BERTH_API_KEY",
@@ -126,11 +126,13 @@ int settings_key(char out[SETTINGS_TEXT_SIZE], struct error *err)
 {
     AUTO(buffer_free) struct buffer file = {0};
     const char *given = config_text("BERTH_API_KEY", NULL);
-    if (!given && settings_read_home_file("admin.key", &file, err) < 0)
-        return explain_missing_key(err);
+    char path[PATH_MAX];
+    config_home_file("BERTH_ADMIN_KEY_FILE", "admin.key", path);
+    if (!given && file_read(path, SETTINGS_TEXT_SIZE, &file, err) < 0)
+        return explain_missing_key(path, err);
     if (!copy_word(given ? given : file.data, out) || !*out)
         return error_set(err, ERROR_INVALID, "%s does not hold an API key, which is one word",
-                         given ? "BERTH_API_KEY" : "the home's file \"admin.key\"");
+                         given ? "BERTH_API_KEY" : path);
     return 0;
 }
 

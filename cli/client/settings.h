@@ -30,7 +30,7 @@ int settings_read_home_file(const char *name, struct buffer *out, struct error *
 /* BERTH_URL, or else the home's file `url`, or else BERTH_LISTEN or its default. */
 int settings_endpoint(struct endpoint *out, struct error *err);
 
-/* BERTH_API_KEY, or else the home's file `admin.key`. An error says how to get one. */
+/* BERTH_API_KEY, or else BERTH_ADMIN_KEY_FILE or its default. An error says how to get one. */
 int settings_key(char out[SETTINGS_TEXT_SIZE], struct error *err);
 
 /* BERTH_PROJECT, or "" for the key's own project. */

@@ -79,6 +79,11 @@ def test_a_missing_or_wrong_key_says_what_to_do(stack, tmp_path, key):
     assert "BERTH_API_KEY" in result.err
 
 
+def test_the_key_file_may_be_outside_the_home(stack, tmp_path):
+    env = {"BERTH_HOME": tmp_path, "BERTH_URL": stack.url, "BERTH_API_KEY": None}
+    stack.berth("ls", env=env | {"BERTH_ADMIN_KEY_FILE": stack.home / "admin.key"})
+
+
 def test_a_proxy_does_not_catch_loopback(stack):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
