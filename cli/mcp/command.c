@@ -18,6 +18,8 @@ struct run {
     Berth__V1__ProcessRef process;
     bool background;
     struct excerpt output, errors;
+    uint64_t lost_bytes;
+    bool rewound;
     Berth__V1__Exit exit;
 };
 
@@ -46,6 +48,10 @@ static int on_event(void *context, json_t *json, struct error *err)
     case BERTH__V1__PROCESS_EVENT__EVENT_STDERR:
         excerpt_add(&run->errors, event.stderr.data, event.stderr.len);
         return 0;
+    case BERTH__V1__PROCESS_EVENT__EVENT_GAP:
+        run->lost_bytes += event.gap->lost_bytes;
+        run->rewound |= event.gap->rewound;
+        return 0;
     case BERTH__V1__PROCESS_EVENT__EVENT_EXIT:
         run->exit = *event.exit;
         return 1;
@@ -73,6 +79,11 @@ static void report(const struct run *run, uint64_t seconds, struct buffer *out)
         buffer_printf(out, " (killed after its timeout of %" PRIu64 " seconds)", seconds);
     else if (run->exit.out_of_memory)
         buffer_append_text(out, " (killed: the sandbox ran out of memory)");
+    if (run->lost_bytes > 0)
+        buffer_printf(out, "\n[%" PRIu64 " bytes of output were overwritten before they were read]",
+                      run->lost_bytes);
+    if (run->rewound)
+        buffer_append_text(out, "\n[the sandbox went back to a checkpoint, so output may repeat]");
     write_stream("stdout", &run->output, out);
     write_stream("stderr", &run->errors, out);
 }

@@ -4,6 +4,8 @@ import asyncio
 import base64
 import contextlib
 import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from mcp import Client, StdioServerParameters
@@ -29,9 +31,11 @@ class Model:
 
 
 @contextlib.asynccontextmanager
-async def session(stack, *flags):
+async def session(stack, *flags, **env):
     server = StdioServerParameters(
-        command=str(BIN / "berth"), args=["mcp", "--label", LABEL, *flags], env=stack.environment()
+        command=str(BIN / "berth"),
+        args=["mcp", "--label", LABEL, *flags],
+        env=stack.environment() | env,
     )
     async with Client(server) as client:
         yield Model(client)
@@ -111,6 +115,33 @@ def test_results_suit_a_model(stack):
                     pass
 
     asyncio.run(scenario())
+
+
+class LossyApi(BaseHTTPRequestHandler):
+    """Has one sandbox, whose commands lose output."""
+
+    def do_POST(self):
+        self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        events = [{"start": {"pid": 2}}, {"gap": {"lost_bytes": 7}}, {"stdout": "a"}, {"exit": {}}]
+        stream = "".join(f"data: {json.dumps(event)}\n\n" for event in events)
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(stream.encode() if self.path.endswith("/commands") else b'{"id": "box"}')
+
+
+def test_lost_output_is_reported(stack):
+    async def scenario(url):
+        async with session(stack, "--persist", BERTH_URL=url) as model:
+            box = await model.use("create_sandbox")
+            return await model.use("run_command", sandbox_id=box, command="yes")
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), LossyApi) as api:
+        threading.Thread(target=api.serve_forever, daemon=True).start()
+        try:
+            said = asyncio.run(scenario(f"http://127.0.0.1:{api.server_port}"))
+        finally:
+            api.shutdown()
+    assert said.startswith("exit code 0\n[7 bytes of output were overwritten")
 
 
 def test_the_policy_is_the_starters(stack, served):
