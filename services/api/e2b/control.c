@@ -9,8 +9,7 @@
 #include "services/api/e2b/feeder.h"
 #include "services/api/e2b/route.h"
 #include "services/api/http/reply.h"
-
-#define SCHEME "Bearer "
+#include "services/api/tenancy/api_key.h"
 
 static const struct e2b_route *const tables[] = {
     e2b_create_routes, e2b_sandbox_routes,  e2b_listing_routes,
@@ -100,10 +99,10 @@ static int authenticate(struct e2b_call *call, struct error *err)
     if (call->route->entry == E2B_BY_LINK)
         return 0;
     const char *key = http_header(call->http, "X-API-Key");
-    key = key ?: text_after(http_header(call->http, "Authorization") ?: "", SCHEME);
+    key = key ?: api_key_from_bearer(http_header(call->http, "Authorization"));
     if (!key)
         return error_set(err, ERROR_UNAUTHENTICATED, "send an API key in the header X-API-Key");
-    call->authorization = arena_printf(call->arena, SCHEME "%s", key);
+    call->authorization = arena_printf(call->arena, "Bearer %s", key);
     if (!call->authorization)
         return error_no_memory(err);
     if (call->route->entry == E2B_BY_TOKEN)

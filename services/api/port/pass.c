@@ -9,8 +9,6 @@
 #include "services/api/port/exposure.h"
 #include "services/api/tenancy/api_key.h"
 
-#define SCHEME "Bearer "
-
 /* The right tokens, and whether any was tried. */
 struct lock {
     const struct e2b_access *access;
@@ -20,9 +18,7 @@ struct lock {
 
 static const char *without_scheme(const char *value)
 {
-    if (strncasecmp(value, SCHEME, strlen(SCHEME)) == 0)
-        value += strlen(SCHEME);
-    return value + strspn(value, " ");
+    return api_key_from_bearer(value) ?: value;
 }
 
 bool pass_is_credential(const char *value)

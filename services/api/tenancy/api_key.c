@@ -6,6 +6,7 @@
 #include "lib/text/encoding.h"
 #include "lib/text/text.h"
 
+#define SCHEME "Bearer "
 #define PREFIX "e2b_"
 #define RANDOM_BYTES 20
 #define DIGITS_MIN 32
@@ -23,6 +24,14 @@ bool api_key_is_valid(const char *key)
     const char *digits = text_after(key, PREFIX);
     size_t count = digits ? strspn(digits, "0123456789abcdef") : 0;
     return count >= DIGITS_MIN && digits[count] == '\0' && strlen(key) < API_KEY_SIZE;
+}
+
+const char *api_key_from_bearer(const char *header)
+{
+    if (!header || strncasecmp(header, SCHEME, strlen(SCHEME)) != 0)
+        return NULL;
+    header += strlen(SCHEME);
+    return header + strspn(header, " ");
 }
 
 int api_key_hash(const char *key, uint8_t out[CRYPTO_HASH_SIZE], struct error *err)

@@ -16,6 +16,9 @@ void api_key_generate(char out[API_KEY_SIZE]);
 /* True for the prefix and 32 to 128 digits. */
 bool api_key_is_valid(const char *key);
 
+/* What follows "Bearer", in any case, in an Authorization header; or NULL. Accepts NULL. */
+const char *api_key_from_bearer(const char *header);
+
 int api_key_hash(const char *key, uint8_t out[CRYPTO_HASH_SIZE], struct error *err);
 
 struct api_key_grant {

@@ -13,8 +13,6 @@
 #include "services/api/tenancy/lookup.h"
 #include "services/api/tenancy/token.h"
 
-#define SCHEME "Bearer "
-
 static bool takes_token(const struct rpc_call *call, enum token_kind kind)
 {
     unsigned flags = rpc_call_method(call)->flags;
@@ -40,12 +38,10 @@ static int take_token(struct rpc_call *call, const char *token, enum token_kind 
 static int find_key(struct rpc_call *call, struct principal *out, struct error *err)
 {
     struct api *api = rpc_call_context(call);
-    const char *header = rpc_call_metadata(call, "authorization");
-    if (!header || strncasecmp(header, SCHEME, strlen(SCHEME)) != 0)
+    const char *key = api_key_from_bearer(rpc_call_metadata(call, "authorization"));
+    if (!key)
         return error_set(err, ERROR_UNAUTHENTICATED,
                          "an API key is needed, as \"Authorization: Bearer KEY\"");
-    const char *key = header + strlen(SCHEME);
-    key += strspn(key, " ");
     enum token_kind kind;
     if (token_parse(key, &kind, out->only_id))
         return take_token(call, key, kind, out, err);

@@ -59,6 +59,10 @@ def test_an_option_is_refused_by_name(control, options, named):
     assert control("GET", "/v2/sandboxes", params={"metadata": f"run={mark}"}).json == []
 
 
+def test_the_scheme_may_be_in_any_case(stack):
+    stack.http.with_key(None).get("/v2/sandboxes", headers={"authorization": f"bearer {stack.key}"})
+
+
 def test_malformed_requests(control):
     for data in (b"{", b"[]", b"\xff", b" " * (1 << 20) + b"{}"):
         assert control("POST", "/sandboxes", data=data, expect=400).json["message"]
