@@ -140,6 +140,9 @@ static int run_backup(struct invocation *call, struct error *err)
     }
     if (!*places.store)
         output_note("the store that BERTH_STORE_URL names is not in the backup");
+    else if (!exists(places.saved_store))
+        output_note("there is no %s, so the backup holds no snapshots: copy their store as well",
+                    places.store);
     if (!invocation_flag(call, "keys"))
         output_note("%s opens every secret and snapshot: keep it apart", places.keys);
     return 0;

@@ -35,7 +35,9 @@ def saved(tmp_path_factory):
         made.project = old.http.get("/v1/projects/default").json
         made.org = old.http.get("/v1/orgs/default").json
         old.down("--discard")
-        old.berth("backup", made.cold)
+        assert "no snapshots" not in old.berth("backup", made.cold).err
+        shutil.rmtree(old.home / "store")
+        made.storeless = old.berth("backup", folder / "storeless")
         assert not any(service["pid"] for service in old.services().values())
     return made
 
@@ -94,6 +96,10 @@ def test_the_keys_can_be_kept_apart_and_no_other_user_can_read_a_backup(saved):
     assert not any(path.stat().st_mode & 0o077 for path in [*files, *saved.keys.iterdir()])
     assert (saved.cold / "keys/master.key").read_text() == (saved.keys / "master.key").read_text()
     assert saved.refusal.code == 1 and "File exists" in saved.refusal.err
+
+
+def test_a_home_without_its_store_is_warned_of(saved):
+    assert "holds no snapshots" in saved.storeless.err
 
 
 def test_a_restore_that_fails_names_the_cause_and_can_be_tried_again(saved, new, tmp_path):
