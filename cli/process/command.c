@@ -5,8 +5,10 @@
 const struct flag command_flags[] = {
     {"tty", NULL, "run it on a terminal", .letter = 't'},
     {"interactive", NULL, "no effect: standard input is always passed on", .letter = 'i'},
-    {"cwd", "DIR", "its working directory", .field = "cwd", .letter = 'w'},
-    {"user", "USER[:GROUP]", "who runs it (default: root)", .field = "user", .letter = 'u'},
+    {"cwd", "DIR", "where it starts (default: the template's WORKDIR, or the home)", .field = "cwd",
+     .letter = 'w'},
+    {"user", "USER[:GROUP]", "who runs it (default: the sandbox's or template's, or root)",
+     .field = "user", .letter = 'u'},
     {"timeout", "DURATION", "kill it after this long, such as 30s", .field = "timeout_ms"},
     {0},
 };
