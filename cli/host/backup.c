@@ -28,11 +28,11 @@ static const struct flag flags[] = {
 
 static const struct key {
     const char *name;
-    const char *setting; /* that may put it outside the home */
+    const char *setting; /* that may put it outside the home; or empty */
 } keys[] = {
     {"master.key", "BERTH_MASTER_KEY_FILE"},
     {"admin.key", "BERTH_ADMIN_KEY_FILE"},
-    {"ca", NULL},
+    {"ca", ""},
 };
 
 struct places {
@@ -65,8 +65,7 @@ static int find_places(const struct invocation *call, struct places *out, struct
 
 static const char *key_in_use(const struct key *key, char out[PATH_MAX])
 {
-    text_format(out, PATH_MAX, "%s/%s", config_home(), key->name);
-    return key->setting ? config_text(key->setting, out) : out;
+    return config_home_file(key->setting, key->name, out);
 }
 
 typedef int dump_action(const struct unit *service, const char *path, struct error *err);

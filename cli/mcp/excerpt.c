@@ -39,7 +39,9 @@ static size_t character_length(const char *data, size_t size)
     return 0;
 }
 
-void excerpt_clean(const char *data, size_t size, struct buffer *out)
+/* Appends `data` as UTF-8, without a terminal's colour codes. NUL, and each byte that is no part of
+ * a character, becomes U+FFFD. */
+static void excerpt_clean(const char *data, size_t size, struct buffer *out)
 {
     for (size_t at = 0; at < size;) {
         size_t skipped = sequence_length(data + at, size - at);

@@ -18,7 +18,3 @@ void excerpt_write(const struct excerpt *excerpt, struct buffer *out);
 
 /* Suits AUTO. */
 void excerpt_free(struct excerpt *excerpt);
-
-/* Appends `data` as UTF-8, without a terminal's colour codes. NUL, and each byte that is no part of
- * a character, becomes U+FFFD. */
-void excerpt_clean(const char *data, size_t size, struct buffer *out);

@@ -9,13 +9,13 @@
 #include "lib/text/buffer.h"
 #include "lib/text/encoding.h"
 #include "lib/text/text.h"
-#include "services/api/api.h"
+#include "services/api/node/snapshot.h"
 #include "services/api/tenancy/api_key.h"
 #include "tests/fuzz/target.h"
 
 /* Nothing here may ask for a key. */
-int api_call(struct rpc_stub stub, const char *method, const ProtobufCMessage *request,
-             struct arena *arena, void *out_reply, struct error *err)
+int snapshot_key(const struct api *api, const char *project_id, struct arena *arena,
+                 ProtobufCBinaryData *out, struct error *err)
 {
     abort();
 }

@@ -6,6 +6,7 @@
 #include "lib/json/protojson.h"
 #include "lib/sys/clock.h"
 #include "lib/text/quantity.h"
+#include "services/api/http/door.h"
 
 #define PAGE_SIZE_MAX 100
 #define ROUNDS_MAX 20
@@ -56,11 +57,6 @@ bool e2b_has_key(const struct e2b_call *call)
     return key && *key;
 }
 
-static void cancel_stream(void *stream)
-{
-    rpc_stream_cancel(stream);
-}
-
 int e2b_open(struct e2b_call *call, const ProtobufCServiceDescriptor *service, const char *method,
              json_t *request, struct error *err)
 {
@@ -70,7 +66,7 @@ int e2b_open(struct e2b_call *call, const ProtobufCServiceDescriptor *service, c
         rpc_stream_open((struct rpc_stub){call->self, service}, method,
                         &(struct rpc_options){.metadata = metadata}, &call->stream, err) < 0)
         return -1;
-    http_on_hangup(call->http, cancel_stream, call->stream);
+    door_cancel_on_hangup(call->http, call->stream);
     /* If the call has been refused already, the next receive says why. */
     (void)rpc_stream_send(call->stream, first, err);
     return 0;

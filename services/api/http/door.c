@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "lib/config/config.h"
+#include "lib/rpc/client.h"
 #include "lib/text/quantity.h"
 #include "lib/text/text.h"
 
@@ -113,4 +114,14 @@ enum door_kind door_choose(struct http_request *request)
     if (starts_at(path, envd_roots) || http_header(request, "X-Access-Token"))
         return DOOR_ENVD;
     return http_header(request, "X-API-Key") ? DOOR_E2B : DOOR_NATIVE;
+}
+
+static void cancel_stream(void *stream)
+{
+    rpc_stream_cancel(stream);
+}
+
+void door_cancel_on_hangup(struct http_request *request, struct rpc_stream *stream)
+{
+    http_on_hangup(request, cancel_stream, stream);
 }

@@ -7,6 +7,7 @@
 
 struct api;
 struct rpc_channel;
+struct rpc_stream;
 
 /* The front has one address and several doors. A request's Host, headers and path say which one it
  * is for. */
@@ -52,3 +53,6 @@ int door_check_domain(struct error *err);
 struct door_address door_address(struct http_request *request);
 
 enum door_kind door_choose(struct http_request *request);
+
+/* Has the stream cancelled if the request's client leaves, as by http_on_hangup(). */
+void door_cancel_on_hangup(struct http_request *request, struct rpc_stream *stream);

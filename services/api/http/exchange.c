@@ -7,6 +7,7 @@
 #include "lib/sys/cleanup.h"
 #include "lib/sys/clock.h"
 #include "lib/trace/trace.h"
+#include "services/api/http/door.h"
 
 int exchange_prepare(struct exchange *exchange, struct rpc_channel *channel, const char *call,
                      struct error *err)
@@ -96,11 +97,6 @@ int exchange_read_json(struct exchange *exchange, struct error *err)
     return exchange_read_url(exchange, err);
 }
 
-static void cancel_stream(void *stream)
-{
-    rpc_stream_cancel(stream);
-}
-
 int exchange_open(struct exchange *exchange, struct error *err)
 {
     http_on_hangup(exchange->http, NULL, NULL);
@@ -108,7 +104,7 @@ int exchange_open(struct exchange *exchange, struct error *err)
     const struct rpc_options options = {.metadata = exchange->metadata};
     if (rpc_stream_open(exchange->stub, exchange->call->name, &options, &exchange->stream, err) < 0)
         return -1;
-    http_on_hangup(exchange->http, cancel_stream, exchange->stream);
+    door_cancel_on_hangup(exchange->http, exchange->stream);
     /* If the call has been refused already, the next receive says why. */
     (void)rpc_stream_send(exchange->stream, exchange->request, err);
     return 0;

@@ -8,6 +8,7 @@
 #include "lib/sys/clock.h"
 #include "lib/text/quantity.h"
 #include "lib/text/text.h"
+#include "services/api/http/door.h"
 #include "services/api/http/splice.h"
 #include "services/api/port/answer.h"
 #include "services/api/port/pass.h"
@@ -114,11 +115,6 @@ static bool trade_token(const struct proxy *proxy, const struct pass *pass)
     return true;
 }
 
-static void cancel_stream(void *stream)
-{
-    rpc_stream_cancel(stream);
-}
-
 static int take_reply(struct proxy *proxy, struct error *err)
 {
     Berth__V1__TunnelReply *reply;
@@ -144,7 +140,7 @@ static int connect_guest(struct proxy *proxy, const struct pass *pass, struct er
     const struct rpc_stub tunnels = {proxy->inside->self, &berth__v1__tunnel_service__descriptor};
     if (rpc_stream_open(tunnels, "Connect", &options, &proxy->stream, err) < 0)
         return -1;
-    http_on_hangup(proxy->http, cancel_stream, proxy->stream);
+    door_cancel_on_hangup(proxy->http, proxy->stream);
 
     Berth__V1__TunnelRequest first = BERTH__V1__TUNNEL_REQUEST__INIT;
     first.sandbox_id = proxy->address.sandbox_id;

@@ -3,13 +3,13 @@
 #include <openssl/crypto.h>
 #include <string.h>
 
-#include "berth/v1/credential.pb-c.h"
 #include "lib/crypto/crypto.h"
 #include "lib/db/db.h"
 #include "lib/sys/cleanup.h"
 #include "lib/text/encoding.h"
 #include "lib/text/text.h"
 #include "services/api/api.h"
+#include "services/api/node/snapshot.h"
 
 #define PREFIX "berth1"
 #define MAC_BYTES 20
@@ -43,11 +43,9 @@ static int find_key(const struct api *api, const char *project_id, uint8_t out[C
     if (recall_key(project_id, out))
         return 0;
     AUTO(arena_wipe) struct arena arena = {0};
-    Berth__V1__ProjectRef request = BERTH__V1__PROJECT_REF__INIT;
-    request.project_id = (char *)project_id;
-    Berth__V1__DataKey *reply;
-    if (api_call(api->credential, "GetDataKey", &request.base, &arena, &reply, err) < 0 ||
-        crypto_derive_key(reply->key.data, reply->key.len, "berth tokens", out, err) < 0)
+    ProtobufCBinaryData key;
+    if (snapshot_key(api, project_id, &arena, &key, err) < 0 ||
+        crypto_derive_key(key.data, key.len, "berth tokens", out, err) < 0)
         return -1;
 
     LOCKED(&kept.mutex);

@@ -2,10 +2,10 @@
 
 #include <string.h>
 
-#include "berth/v1/process.pb-c.h"
 #include "lib/rpc/server.h"
 #include "lib/text/text.h"
 #include "services/api/api.h"
+#include "services/api/node/command.h"
 #include "services/api/tenancy/auth.h"
 #include "services/api/volume/helper.h"
 #include "services/api/volume/snapshots.h"
@@ -61,18 +61,12 @@ static int add_row(const struct helper_task *task, struct db *db, const char *co
 
 static int format(const struct helper_task *task, const struct machine *machine, struct error *err)
 {
-    const struct api *api = rpc_call_context(task->call);
-    struct rpc_stub processes;
-    if (machine_stub(api, machine, &berth__v1__process_service__descriptor, &processes, err) < 0)
-        return -1;
-    Berth__V1__Command command = BERTH__V1__COMMAND__INIT;
-    command.sandbox_id = (char *)machine->id;
-    command.shell = (ProtobufCBinaryData){strlen(FORMAT_SCRIPT), (uint8_t *)FORMAT_SCRIPT};
+    Berth__V1__Command command = command_line(machine, FORMAT_SCRIPT);
     command.timeout_ms = FORMAT_TIMEOUT_MS;
     command.idempotency_key = "format";
     Berth__V1__CommandResult *result;
-    if (api_call_long(processes, "Run", &command.base, rpc_call_arena(task->call), &result, err) <
-        0)
+    if (command_run(rpc_call_context(task->call), machine, &command, rpc_call_arena(task->call),
+                    &result, err) < 0)
         return -1;
     if (result->exit_code == 0)
         return 0;

@@ -74,8 +74,8 @@ static int read_view(const struct db_rows *rows, int row, Berth__V1__Volume *vie
     return 0;
 }
 
-int volume_load(struct db *db, const char *project_id, const char *name, struct arena *arena,
-                struct volume *out, struct error *err)
+static int volume_load(struct db *db, const char *project_id, const char *name, struct arena *arena,
+                       struct volume *out, struct error *err)
 {
     struct db_rows rows;
     if (db_query(db, SELECT_VOLUMES " AND name = $2", DB_ARGS(DB_TEXT(project_id), DB_TEXT(name)),

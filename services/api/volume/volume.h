@@ -23,11 +23,8 @@ int volume_check_name(const char *name, struct error *err);
 /* `least_bytes` is what it has or is cloned from, or zero. */
 int volume_check_size(uint64_t bytes, uint64_t least_bytes, struct error *err);
 
-/* ERROR_NOT_FOUND alike for a name that is unknown and one that is another project's. */
-int volume_load(struct db *db, const char *project_id, const char *name, struct arena *arena,
-                struct volume *out, struct error *err);
-
-/* The same, and until the transaction ends nobody else can begin to use or change it. */
+/* Loads it, and until the transaction ends nobody else can begin to use or change it.
+ * ERROR_NOT_FOUND alike for a name that is unknown and one that is another project's. */
 int volume_lock(struct db *transaction, const char *project_id, const char *name,
                 struct arena *arena, struct volume *out, struct error *err);
 

@@ -5,6 +5,7 @@
 #include "lib/sys/cleanup.h"
 #include "lib/sys/clock.h"
 #include "lib/text/text.h"
+#include "services/api/http/door.h"
 #include "services/api/http/reply.h"
 
 int envd_gone(struct envd_call *call, struct error *err)
@@ -41,11 +42,6 @@ static int explain(struct envd_call *call, struct error *err)
     }
 }
 
-static void cancel_stream(void *stream)
-{
-    rpc_stream_cancel(stream);
-}
-
 int envd_open(struct envd_call *call, const ProtobufCServiceDescriptor *service, const char *method,
               const ProtobufCMessage *request, struct error *err)
 {
@@ -56,7 +52,7 @@ int envd_open(struct envd_call *call, const ProtobufCServiceDescriptor *service,
     if (rpc_stream_open((struct rpc_stub){call->self, service}, method, &options, &call->stream,
                         err) < 0)
         return -1;
-    http_on_hangup(call->http, cancel_stream, call->stream);
+    door_cancel_on_hangup(call->http, call->stream);
     /* If the call has been refused already, the next receive says why. */
     (void)rpc_stream_send(call->stream, request, err);
     return 0;
