@@ -6,6 +6,7 @@
 #include "cli/host/verbs.h"
 #include "cli/invocation.h"
 #include "cli/output.h"
+#include "lib/json/member.h"
 #include "lib/sys/cleanup.h"
 #include "lib/text/text.h"
 
@@ -37,18 +38,18 @@ static int report_vmms(bool as_json, json_t *results, struct error *err)
             "unknown  vmm: chosen by a self-test when Berth starts; ask again after 'berth up'\n");
     for (size_t i = 0; i < json_array_size(nodes); i++) {
         const json_t *node = json_array_get(nodes, i);
-        const char *vmm = node_text(node, "vmm");
-        const char *reason = node_text(node, *vmm ? "vmm_reason" : "progress");
+        const char *vmm = json_text(node, "vmm");
+        const char *reason = json_text(node, *vmm ? "vmm_reason" : "progress");
         bool ok = *vmm && !json_is_true(json_object_get(node, "emulated"));
         if (!as_json) {
             printf("%-8s vmm: %s on node %s: %s\n", ok ? "ok" : "warning", *vmm ? vmm : "none",
-                   node_text(node, "id"), reason);
+                   json_text(node, "id"), reason);
             continue;
         }
         json_t *result = json_pack("{s:s, s:b, s:b, s:s, s:s, s:s, s:s, s:s}", "name", "vmm", "ok",
                                    ok, "required", false, "problem", ok ? "" : reason, "remedy",
                                    ok ? "" : "see the checks kvm and firecracker", "node",
-                                   node_text(node, "id"), "vmm", vmm, "reason", reason);
+                                   json_text(node, "id"), "vmm", vmm, "reason", reason);
         if (json_array_append_new(results, result) < 0)
             return error_no_memory(err);
     }

@@ -16,12 +16,6 @@ json_t *node_list(struct error *err)
     return nodes;
 }
 
-const char *node_text(const json_t *node, const char *field)
-{
-    const char *text = json_string_value(json_object_get(node, field));
-    return text ? text : "";
-}
-
 void node_warn_if_emulated(const json_t *node)
 {
     if (json_is_true(json_object_get(node, "emulated")))

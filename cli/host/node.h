@@ -9,8 +9,5 @@
 /* Returns a new array, or NULL. It asks once, and does not wait for an API that is down. */
 json_t *node_list(struct error *err);
 
-/* A text field of a node, or "". */
-const char *node_text(const json_t *node, const char *field);
-
 /* Says on standard error what it means that the node emulates its guests, if it does. */
 void node_warn_if_emulated(const json_t *node);

@@ -6,6 +6,7 @@
 #include "cli/host/role.h"
 #include "cli/host/unit.h"
 #include "cli/output.h"
+#include "lib/json/member.h"
 #include "lib/sys/clock.h"
 #include "lib/text/text.h"
 
@@ -83,7 +84,7 @@ static int await_node(bool was_running, int64_t deadline_ms, struct error *err)
         if (!nodes && (err->kind == ERROR_UNAUTHENTICATED || err->kind == ERROR_DENIED))
             return error_wrap(err, "the API refuses the home's admin.key");
 
-        const char *now = nodes ? node_text(node, "progress") : err->message;
+        const char *now = nodes ? json_text(node, "progress") : err->message;
         if (*now && !text_equal(now, progress)) {
             TEXT_COPY(progress, now);
             output_note("%s", progress);

@@ -1,5 +1,6 @@
 #include "cli/mcp/tool.h"
 #include "cli/output.h"
+#include "lib/json/member.h"
 #include "lib/sys/cleanup.h"
 #include "lib/text/text.h"
 
@@ -7,7 +8,7 @@
 
 static const char *id_of(const json_t *object)
 {
-    return json_string_value(json_object_get(object, "id")) ?: "";
+    return json_text(object, "id");
 }
 
 /* Is never cancelled, since what it made would then be lost from view. */

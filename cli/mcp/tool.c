@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "lib/json/member.h"
 #include "lib/sys/cleanup.h"
 #include "lib/text/text.h"
 
@@ -105,7 +106,7 @@ int tool_run(const struct tool *tool, struct tool_call *call, struct error *err)
 
 char *tool_text(const struct tool_call *call, const char *name)
 {
-    return (char *)(json_string_value(json_object_get(call->arguments, name)) ?: "");
+    return (char *)json_text(call->arguments, name);
 }
 
 ProtobufCBinaryData tool_bytes(const struct tool_call *call, const char *name)

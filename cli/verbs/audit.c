@@ -4,6 +4,7 @@
 #include "cli/action.h"
 #include "cli/client/api.h"
 #include "cli/verbs/verbs.h"
+#include "lib/json/member.h"
 #include "lib/sys/clock.h"
 #include "lib/text/buffer.h"
 #include "lib/text/quantity.h"
@@ -33,11 +34,6 @@ static const struct flag mode_flags[] = {
     {0},
 };
 
-static const char *text_of(json_t *row, const char *field)
-{
-    return json_string_value(json_object_get(row, field)) ?: "";
-}
-
 static json_int_t number_of(json_t *row, const char *field)
 {
     return json_integer_value(json_object_get(row, field));
@@ -45,18 +41,18 @@ static json_int_t number_of(json_t *row, const char *field)
 
 static void format_event(json_t *row, struct buffer *out)
 {
-    buffer_append_text(out, text_of(row, "action"));
-    if (*text_of(row, "method"))
-        buffer_printf(out, "%s ", text_of(row, "method"));
-    buffer_append_text(out, text_of(row, "host"));
+    buffer_append_text(out, json_text(row, "action"));
+    if (*json_text(row, "method"))
+        buffer_printf(out, "%s ", json_text(row, "method"));
+    buffer_append_text(out, json_text(row, "host"));
     if (number_of(row, "port") != 0)
         buffer_printf(out, ":%lld", number_of(row, "port"));
-    buffer_append_text(out, text_of(row, "path"));
+    buffer_append_text(out, json_text(row, "path"));
 
-    if (*text_of(row, "detail"))
-        buffer_printf(out, " - %s", text_of(row, "detail"));
-    if (*text_of(row, "actor"))
-        buffer_printf(out, " (by key %s)", text_of(row, "actor"));
+    if (*json_text(row, "detail"))
+        buffer_printf(out, " - %s", json_text(row, "detail"));
+    if (*json_text(row, "actor"))
+        buffer_printf(out, " (by key %s)", json_text(row, "actor"));
     if (number_of(row, "omitted") != 0)
         buffer_printf(out, " (after %lld left out)", number_of(row, "omitted"));
 }
@@ -101,7 +97,7 @@ static int list(struct invocation *call, struct api *api, struct error *err)
             output_table(records, columns);
         for (size_t i = 0; call->json && i < json_array_size(records); i++)
             output_json_line(json_array_get(records, i));
-        request.page_token = arena_strdup(&call->arena, text_of(page, "next_page_token"));
+        request.page_token = arena_strdup(&call->arena, json_text(page, "next_page_token"));
         if (!request.page_token)
             return error_no_memory(err);
     } while (*request.page_token && !ferror(stdout));
@@ -124,7 +120,7 @@ static int verify(struct invocation *call, struct api *api, struct error *err)
         puts("the audit log is empty");
     else
         printf("the audit log is intact up to record %lld, whose hash is %s\n",
-               number_of(summary, "records"), text_of(summary, "hash"));
+               number_of(summary, "records"), json_text(summary, "hash"));
     return 0;
 }
 

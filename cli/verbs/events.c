@@ -6,6 +6,7 @@
 #include "cli/invocation.h"
 #include "cli/output.h"
 #include "cli/verbs/verbs.h"
+#include "lib/json/member.h"
 #include "lib/sys/cleanup.h"
 #include "lib/text/buffer.h"
 #include "lib/text/text.h"
@@ -15,12 +16,6 @@ static const struct flag flags[] = {
     {0},
 };
 
-static const char *text_field(const json_t *event, const char *name)
-{
-    const char *text = json_string_value(json_object_get(event, name));
-    return text ? text : "";
-}
-
 static int gather(void *events, json_t *event, struct error *err)
 {
     return json_array_append(events, event) < 0 ? error_no_memory(err) : 0;
@@ -29,13 +24,13 @@ static int gather(void *events, json_t *event, struct error *err)
 static int print(void *context, json_t *event, struct error *err)
 {
     const struct invocation *call = context;
-    const char *state = text_field(event, "state");
+    const char *state = json_text(event, "state");
     if (call->json) {
         output_json_line(event);
     } else {
         AUTO(buffer_free) struct buffer line = {0};
-        buffer_printf(&line, "%s  %-9s  %s", text_field(event, "time"), state,
-                      text_field(event, "reason"));
+        buffer_printf(&line, "%s  %-9s  %s", json_text(event, "time"), state,
+                      json_text(event, "reason"));
         output_line(line.data);
         (void)fflush(stdout);
     }

@@ -4,6 +4,7 @@
 #include "berth/v1/vault.pb-c.h"
 #include "cli/action.h"
 #include "cli/verbs/verbs.h"
+#include "lib/json/member.h"
 #include "lib/sys/clock.h"
 #include "lib/sys/io.h"
 #include "lib/text/buffer.h"
@@ -48,25 +49,20 @@ static const struct flag authority_flags[] = {
     {0},
 };
 
-static const char *text_of(json_t *row, const char *field)
-{
-    return json_string_value(json_object_get(row, field)) ?: "";
-}
-
 static void format_scope(json_t *row, struct buffer *out)
 {
-    const char *sandbox_id = text_of(row, "sandbox_id");
-    buffer_append_text(out, *sandbox_id ? sandbox_id : text_of(row, "scope"));
+    const char *sandbox_id = json_text(row, "sandbox_id");
+    buffer_append_text(out, *sandbox_id ? sandbox_id : json_text(row, "scope"));
 }
 
 static void format_form(json_t *row, struct buffer *out)
 {
-    if (*text_of(row, "basic"))
-        buffer_printf(out, "Basic %s", text_of(row, "basic"));
-    else if (*text_of(row, "query"))
-        buffer_printf(out, "?%s={}", text_of(row, "query"));
+    if (*json_text(row, "basic"))
+        buffer_printf(out, "Basic %s", json_text(row, "basic"));
+    else if (*json_text(row, "query"))
+        buffer_printf(out, "?%s={}", json_text(row, "query"));
     else
-        buffer_append_text(out, text_of(row, "header"));
+        buffer_append_text(out, json_text(row, "header"));
 }
 
 static const struct column columns[] = {

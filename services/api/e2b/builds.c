@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "lib/db/page.h"
+#include "lib/json/member.h"
 #include "lib/sys/cleanup.h"
 #include "lib/sys/clock.h"
 #include "lib/text/quantity.h"
@@ -37,7 +38,7 @@ static int reserve(struct e2b_call *call, struct error *err)
     const json_t *body = call->body;
     struct e2b_name name;
     json_auto_t *tags = json_array();
-    if (e2b_name_parse(call, e2b_text(body, *e2b_text(body, "name") ? "name" : "alias"), &name,
+    if (e2b_name_parse(call, json_text(body, *json_text(body, "name") ? "name" : "alias"), &name,
                        err) < 0 ||
         e2b_name_read_tags(call, json_object_get(body, "tags"), tags, err) < 0)
         return -1;
@@ -92,8 +93,8 @@ static int find_build(struct e2b_call *call, struct db_rows *out, struct error *
 /* E2B's base image is on a public registry, and Berth's own base stands in for it. */
 static int find_parent(struct e2b_call *call, struct e2b_parent *out, struct error *err)
 {
-    const char *image = e2b_text(call->body, "fromImage");
-    const char *template = e2b_text(call->body, "fromTemplate");
+    const char *image = json_text(call->body, "fromImage");
+    const char *template = json_text(call->body, "fromTemplate");
     if (!*image == !*template)
         return error_set(err, ERROR_INVALID, "give one of fromImage and fromTemplate");
     *out = (struct e2b_parent){.name = image};
@@ -158,9 +159,9 @@ static json_t *make_recipe(struct e2b_call *call, const struct db_rows *build,
         dockerfile->no_cache || e2b_flag(call->body, "force", false), "start_at_home",
         dockerfile->at_home, "cpus", (json_int_t)db_int(build, 0, CPUS), "memory_bytes",
         (json_int_t)db_int(build, 0, MEMORY), "disk_bytes", (json_int_t)db_int(build, 0, DISK),
-        "start_command", e2b_text(call->body, "startCmd"), "ready_command",
-        e2b_text(call->body, "readyCmd"), "ready_timeout_seconds", READY_SECONDS, "allow",
-        make_rules(e2b_text(call->body, "fromImage")));
+        "start_command", json_text(call->body, "startCmd"), "ready_command",
+        json_text(call->body, "readyCmd"), "ready_timeout_seconds", READY_SECONDS, "allow",
+        make_rules(json_text(call->body, "fromImage")));
 }
 
 static int start(struct e2b_call *call, struct error *err)
@@ -242,8 +243,8 @@ static json_t *explain(const char *failure, const char *lines_text)
     if (!line)
         return json_pack("{ss}", "message", failure);
     const char *outcome = strstr(failure, ": exit status ");
-    return json_pack("{ss++ ss}", "message", e2b_text(line, "failure"), ": ",
-                     outcome ? outcome + strlen(": ") : failure, "step", e2b_text(line, "step"));
+    return json_pack("{ss++ ss}", "message", json_text(line, "failure"), ": ",
+                     outcome ? outcome + strlen(": ") : failure, "step", json_text(line, "step"));
 }
 
 /* WatchBuild cannot skip a number of entries, nor return before the build ends. */

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "lib/json/member.h"
 #include "lib/json/protojson.h"
 #include "lib/sys/clock.h"
 #include "lib/text/quantity.h"
@@ -92,7 +93,7 @@ void e2b_next_page(struct e2b_call *call, const char *token)
 
 const char *e2b_query(const struct e2b_call *call, const char *name)
 {
-    return json_string_value(json_object_get(call->query, name)) ?: "";
+    return json_text(call->query, name);
 }
 
 int e2b_query_count(const struct e2b_call *call, const char *name, uint64_t most, uint64_t *out,

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "lib/json/member.h"
 #include "lib/sys/cleanup.h"
 #include "lib/text/quantity.h"
 #include "lib/text/text.h"
@@ -64,7 +65,7 @@ static const struct e2b_field create_fields[] = {
 static int check_options(const json_t *body, struct error *err)
 {
     const json_t *network = json_object_get(body, "network");
-    const char *mask = e2b_text(network, "maskRequestHost");
+    const char *mask = json_text(network, "maskRequestHost");
     if (mask[strspn(mask, HOST_CHARACTERS)] || strlen(mask) > MASK_MAX)
         return error_set(err, ERROR_INVALID, "network.maskRequestHost is no host");
     if (!e2b_flag(network, "exposeLocalhostPorts", true))
@@ -87,7 +88,7 @@ static json_t *make_notes(const json_t *body, const char *template)
     if (json_object_del(network, "rules") == 0 &&
         json_object_set_new(notes, "awaitsRules", json_true()) < 0)
         return NULL;
-    if (!*e2b_text(network, "maskRequestHost"))
+    if (!*json_text(network, "maskRequestHost"))
         json_object_del(network, "maskRequestHost");
     json_t *given =
         json_pack("{ss sO sO* sb sb}", "template", template, "network", network,
@@ -118,8 +119,8 @@ static int add_source(struct e2b_call *call, const struct e2b_name *name, json_t
 static int add_mounts(const json_t *mounts, json_t *volumes, struct error *err)
 {
     for (size_t i = 0; i < json_array_size(mounts); i++) {
-        const char *name = e2b_text(json_array_get(mounts, i), "name");
-        const char *path = e2b_text(json_array_get(mounts, i), "path");
+        const char *name = json_text(json_array_get(mounts, i), "name");
+        const char *path = json_text(json_array_get(mounts, i), "path");
         if (strchr(name, ':') || strchr(path, ':'))
             return error_set(err, ERROR_INVALID, "volumeMounts: a name or a path has a ':'");
         if (json_array_append_new(volumes, json_sprintf("%s:%s", name, path)) < 0)
@@ -188,7 +189,7 @@ static int create(struct e2b_call *call, struct error *err)
     json_t *rules = json_object_get(network, "rules");
     struct e2b_name name;
     if (check_options(call->body, err) < 0 ||
-        e2b_name_parse(call, e2b_text(call->body, "templateID"), &name, err) < 0)
+        e2b_name_parse(call, json_text(call->body, "templateID"), &name, err) < 0)
         return -1;
     json_auto_t *notes = make_notes(call->body, name.name);
     json_auto_t *request = make_request(call, notes);

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "lib/json/member.h"
 #include "lib/sys/cleanup.h"
 #include "lib/text/text.h"
 #include "services/api/e2b/fields.h"
@@ -152,7 +153,7 @@ static int write_copy(struct writer *writer, const json_t *step, const json_t *a
 {
     const char *source = argument(args, 0), *target = argument(args, 1), *mode = argument(args, 3);
     const char *owner = *argument(args, 2) ? argument(args, 2) : writer->user;
-    const char *hash = e2b_text(step, "filesHash");
+    const char *hash = json_text(step, "filesHash");
     size_t length;
     if (!*target || !e2b_is_files_hash(hash))
         return error_set(err, ERROR_INVALID, "it needs a source, a target and a filesHash");
@@ -251,7 +252,7 @@ static int write_step(struct writer *writer, const json_t *step, struct error *e
         return error_set(err, ERROR_INVALID, "its first argument is missing or empty");
     writer->out->no_cache |= e2b_flag(step, "force", false);
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
-        if (text_equal(e2b_text(step, "type"), kinds[i].type))
+        if (text_equal(json_text(step, "type"), kinds[i].type))
             return kinds[i].write(writer, step, args, err);
     }
     return error_set(err, ERROR_UNSUPPORTED, "Berth does not know this type of step");
@@ -296,7 +297,7 @@ int e2b_dockerfile_write(struct e2b_parent parent, const json_t *steps, struct e
         const json_t *step = json_array_get(steps, i);
         text_format(writer.step, STEP_SIZE, "%zu", i + 1);
         if (write_step(&writer, step, err) < 0)
-            return error_wrap(err, "step %zu (%.16s)", i + 1, e2b_text(step, "type"));
+            return error_wrap(err, "step %zu (%.16s)", i + 1, json_text(step, "type"));
     }
     TEXT_COPY(writer.step, "finalize");
     TEXT_COPY(writer.failure, "failed to set the user");

@@ -105,11 +105,6 @@ int e2b_check_fields(json_t *object, const struct e2b_field *fields, const char 
     return 0;
 }
 
-const char *e2b_text(const json_t *object, const char *name)
-{
-    return json_string_value(json_object_get(object, name)) ?: "";
-}
-
 bool e2b_flag(const json_t *object, const char *name, bool fallback)
 {
     const json_t *value = json_object_get(object, name);

@@ -30,8 +30,5 @@ int e2b_check_fields(json_t *object, const struct e2b_field *fields, const char 
                      struct error *err);
 
 /* These read an object that has passed, or NULL. */
-
-/* "" if it is absent. */
-const char *e2b_text(const json_t *object, const char *name);
 bool e2b_flag(const json_t *object, const char *name, bool fallback);
 json_int_t e2b_count(const json_t *object, const char *name, json_int_t fallback);

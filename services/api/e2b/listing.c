@@ -6,6 +6,7 @@
 
 #include "lib/db/db.h"
 #include "lib/http/uri.h"
+#include "lib/json/member.h"
 #include "lib/sys/cleanup.h"
 #include "lib/sys/clock.h"
 #include "lib/text/text.h"
@@ -104,8 +105,8 @@ static int add_if_wanted(struct e2b_call *call, const struct filter *filter,
     json_auto_t *view = e2b_view_listed(sandbox, err);
     if (!view)
         return -1;
-    if (!e2b_list_has(filter->states, e2b_text(view, "state")) ||
-        (*filter->template && !text_equal(filter->template, e2b_text(view, "templateID"))))
+    if (!e2b_list_has(filter->states, json_text(view, "state")) ||
+        (*filter->template && !text_equal(filter->template, json_text(view, "templateID"))))
         return 0;
     return e2b_reply_item(call, TAKE(view), err);
 }

@@ -5,6 +5,7 @@
 
 #include "berth/v1/vault.pb-c.h"
 #include "lib/crypto/crypto.h"
+#include "lib/json/member.h"
 #include "lib/log/log.h"
 #include "lib/policy/name.h"
 #include "lib/sys/cleanup.h"
@@ -227,7 +228,7 @@ int e2b_rules_keep(struct e2b_call *call, const json_t *rules, json_t *notes, st
 
 int e2b_rules_recall(struct e2b_call *call, json_t *notes, struct error *err)
 {
-    const char *text = e2b_text(notes, "sealedRules");
+    const char *text = json_text(notes, "sealedRules");
     if (!*text)
         return 0;
     AUTO(buffer_free) struct buffer sealed = {0};

@@ -1,6 +1,7 @@
 /* E2B's secrets are the project's unbound ones: they go where a sandbox's rules send them. */
 
 #include "berth/v1/vault.pb-c.h"
+#include "lib/json/member.h"
 #include "lib/sys/cleanup.h"
 #include "lib/text/text.h"
 #include "services/api/e2b/notes.h"
@@ -52,7 +53,7 @@ static int store(struct e2b_call *call, const char *name, const char *old_annota
         return error_no_memory(err);
     Berth__V1__Secret *secret;
     if (e2b_ask(call, SECRETS, "SetSecret",
-                json_pack("{ss ss sb ss}", "name", name, "value", e2b_text(call->body, "value"),
+                json_pack("{ss ss sb ss}", "name", name, "value", json_text(call->body, "value"),
                           "unbound", true, "annotation", notes_format(notes, call->arena)),
                 &secret, err) < 0)
         return -1;
@@ -61,7 +62,7 @@ static int store(struct e2b_call *call, const char *name, const char *old_annota
 
 static int create(struct e2b_call *call, struct error *err)
 {
-    const char *name = e2b_lower(call, e2b_text(call->body, "name"));
+    const char *name = e2b_lower(call, json_text(call->body, "name"));
     if (!name)
         return error_no_memory(err);
     if (text_after(name, ID_PREFIX))

@@ -2,6 +2,7 @@
 
 #include "berth/v1/build.pb-c.h"
 #include "lib/db/page.h"
+#include "lib/json/member.h"
 #include "lib/log/log.h"
 #include "services/api/api.h"
 #include "services/api/e2b/route.h"
@@ -61,7 +62,7 @@ static int check_free(struct e2b_call *call, const struct e2b_name *name, struct
 
 static int create(struct e2b_call *call, struct error *err)
 {
-    const char *wanted = e2b_text(call->body, "name");
+    const char *wanted = json_text(call->body, "name");
     struct e2b_name name = {.tag = E2B_DEFAULT_TAG};
     Berth__V1__Checkpoint *checkpoint;
     if ((*wanted &&

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "lib/db/page.h"
+#include "lib/json/member.h"
 #include "lib/sys/cleanup.h"
 #include "lib/text/quantity.h"
 #include "lib/text/text.h"
@@ -198,7 +199,7 @@ static int assign_tags(struct e2b_call *call, struct error *err)
     struct history history;
     Berth__V1__Template *template;
     json_auto_t *tags = json_array();
-    if (e2b_name_parse(call, e2b_text(call->body, "target"), &name, err) < 0 ||
+    if (e2b_name_parse(call, json_text(call->body, "target"), &name, err) < 0 ||
         e2b_name_read_tags(call, json_object_get(call->body, "tags"), tags, err) < 0 ||
         e2b_ask(call, BUILDS, "UpdateTemplate",
                 json_pack("{ss sO}", "name", name.native, "tags", tags), &template, err) < 0 ||
@@ -212,7 +213,7 @@ static int remove_tags(struct e2b_call *call, struct error *err)
     struct e2b_name name;
     Berth__V1__ListTemplatesResponse *tagged;
     json_auto_t *tags = json_array();
-    call->parts[0] = e2b_text(call->body, "name");
+    call->parts[0] = json_text(call->body, "name");
     if (find(call, &name, &tagged, err) < 0 ||
         e2b_name_read_tags(call, json_object_get(call->body, "tags"), tags, err) < 0)
         return -1;

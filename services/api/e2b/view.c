@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "lib/json/member.h"
 #include "lib/json/protojson.h"
 #include "lib/log/log.h"
 #include "lib/sys/cleanup.h"
@@ -53,7 +54,7 @@ int e2b_find_sandbox(struct e2b_call *call, Berth__V1__Sandbox **out, struct err
 bool e2b_keeps_memory(const Berth__V1__Sandbox *sandbox, const json_t *notes)
 {
     /* A fork inherits the notes, and counts its own epochs. */
-    bool noted = text_equal(e2b_text(notes, "pausedSandbox"), sandbox->id) &&
+    bool noted = text_equal(json_text(notes, "pausedSandbox"), sandbox->id) &&
                  e2b_count(notes, "pausedEpoch", 0) == (json_int_t)sandbox->epoch;
     return e2b_flag(notes, noted ? "pausedMemory" : "autoPauseMemory", true);
 }
@@ -92,7 +93,7 @@ static json_t *make_view(const Berth__V1__Sandbox *sandbox, json_t *more, struct
 {
     json_auto_t *notes = notes_parse(sandbox->annotation);
     const char *template =
-        *e2b_text(notes, "template") ? e2b_text(notes, "template") : sandbox->template_;
+        *json_text(notes, "template") ? json_text(notes, "template") : sandbox->template_;
     json_auto_t *view = json_pack("{ss ss ss ss ss si sI}", "sandboxID", sandbox->id, "templateID",
                                   template, "alias", template, "clientID", "berth", "envdVersion",
                                   E2B_ENVD_VERSION, "cpuCount", (int)sandbox->cpus, "memoryMB",
