@@ -38,7 +38,7 @@ const struct unit units[UNIT_COUNT] = {
 
 const struct unit supervisor_unit = {.name = "supervisor", .kind = UNIT_SUPERVISOR};
 
-struct invocation {
+struct launch {
     const struct unit *unit;
     const char *flag;
 };
@@ -125,7 +125,7 @@ int unit_reset(const struct unit *unit, struct error *err)
 
 static int exec_own_program(const void *context, struct error *err)
 {
-    const struct invocation *call = context;
+    const struct launch *call = context;
     /* A wrong level, which stops each program, must not also stop the cleaning up after it. */
     if (call->flag && setenv("BERTH_LOG_LEVEL", "info", 1) < 0)
         return error_errno(err, errno, "set BERTH_LOG_LEVEL");
@@ -150,7 +150,7 @@ int unit_exec(const struct unit *unit, struct error *err)
     else if (unit->kind == UNIT_REDIS)
         (void)redis_exec(err);
     else
-        (void)exec_own_program(&(struct invocation){.unit = unit}, err);
+        (void)exec_own_program(&(struct launch){.unit = unit}, err);
     log_error("%s", err->message);
     return -1;
 }
@@ -170,7 +170,7 @@ pid_t unit_start(const struct unit *unit, struct error *err)
 pid_t unit_start_helper(const struct unit *unit, const char *flag, const char *output_path,
                         struct error *err)
 {
-    return process_spawn(exec_own_program, &(struct invocation){unit, flag}, output_path, err);
+    return process_spawn(exec_own_program, &(struct launch){unit, flag}, output_path, err);
 }
 
 const struct unit *unit_named(const char *name)

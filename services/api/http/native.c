@@ -59,7 +59,7 @@ static void refuse_unrouted(struct http_request *request)
     reply_error_as(request, 405, &err);
 }
 
-static const struct transfer *choose_transfer(const struct route *route,
+static const struct transfer *choose_transfer(const struct native_route *route,
                                               struct http_request *request, const char **out_call)
 {
     *out_call = route->call;

@@ -59,7 +59,7 @@ static const char *describe(void *writer, const ProtobufCMessageDescriptor *type
     return comment_on(writer, type->name, field ? field->name : NULL);
 }
 
-static bool is_in_path(const struct route *route, const char *field)
+static bool is_in_path(const struct native_route *route, const char *field)
 {
     char marker[128];
     text_format(marker, sizeof(marker), "{%s}", field);
@@ -67,12 +67,12 @@ static bool is_in_path(const struct route *route, const char *field)
 }
 
 /* A JSON body is the request, but for the fields that the path gives. */
-static bool has_json_body(const struct route *route)
+static bool has_json_body(const struct native_route *route)
 {
     return route_has_body(route) && route->kind != ROUTE_UPLOAD;
 }
 
-static bool is_in_query(const struct route *route, const ProtobufCFieldDescriptor *field)
+static bool is_in_query(const struct native_route *route, const ProtobufCFieldDescriptor *field)
 {
     if (route->kind == ROUTE_UPLOAD || route->kind == ROUTE_INPUT)
         return !text_equal(field->name, "data");
@@ -98,14 +98,14 @@ static json_t *shared(const char *kind, const char *name)
 }
 
 /* The calls that are journalled as operations. */
-static bool can_be_async(const struct route *route)
+static bool can_be_async(const struct native_route *route)
 {
     return route->service == &berth__v1__sandbox_service__descriptor &&
            !text_equal(route->method, "GET") && !text_equal(route->method, "PATCH") &&
            text_after(route->path, "/v1/sandboxes");
 }
 
-static json_t *parameters(struct writer *writer, const struct route *route,
+static json_t *parameters(struct writer *writer, const struct native_route *route,
                           const ProtobufCMessageDescriptor *type)
 {
     json_t *list = json_array();
@@ -134,7 +134,7 @@ static json_t *holding(struct writer *writer, const ProtobufCMessageDescriptor *
     return json_pack("{so}", "schema", protojson_message_schema(&writer->schemas, type));
 }
 
-static void add_body(struct writer *writer, const struct route *route,
+static void add_body(struct writer *writer, const struct native_route *route,
                      const ProtobufCMessageDescriptor *type, json_t *operation)
 {
     json_auto_t *properties = json_object();
@@ -156,7 +156,7 @@ static void add_body(struct writer *writer, const struct route *route,
         put(writer, operation, "requestBody", json_pack("{sO}", "content", content));
 }
 
-static json_t *responses(struct writer *writer, const struct route *route)
+static json_t *responses(struct writer *writer, const struct native_route *route)
 {
     const ProtobufCMessageDescriptor *type = route_describe(route, route->call)->output;
     const char *events_call = route->kind == ROUTE_EVENTS ? route->call : route->events_call;
@@ -185,7 +185,7 @@ static json_t *responses(struct writer *writer, const struct route *route)
     return all;
 }
 
-static json_t *operation(struct writer *writer, const struct route *route)
+static json_t *operation(struct writer *writer, const struct native_route *route)
 {
     const ProtobufCMessageDescriptor *type = route_describe(route, route->call)->input;
     const char *description = comment_on(writer, route->service->name, route->call);
@@ -202,7 +202,7 @@ static json_t *operation(struct writer *writer, const struct route *route)
     return result;
 }
 
-static int check_route(const struct route *route, struct error *err)
+static int check_route(const struct native_route *route, struct error *err)
 {
     const ProtobufCMethodDescriptor *call = route_describe(route, route->call);
     if (!call || (route->events_call && !route_describe(route, route->events_call)))
@@ -219,7 +219,7 @@ static int check_route(const struct route *route, struct error *err)
     return 0;
 }
 
-static void add_route(struct writer *writer, const struct route *route, json_t *paths)
+static void add_route(struct writer *writer, const struct native_route *route, json_t *paths)
 {
     if (!json_object_get(paths, route->path))
         put(writer, paths, route->path, json_object());
@@ -248,7 +248,7 @@ int openapi_write(struct buffer *out, struct error *err)
     json_decref(protojson_message_schema(&writer.schemas, &berth__v1__error__descriptor));
     json_decref(protojson_message_schema(&writer.schemas, &berth__v1__operation__descriptor));
 
-    for (const struct route *route = routes; route->method; route++) {
+    for (const struct native_route *route = routes; route->method; route++) {
         if (check_route(route, err) < 0)
             return -1;
         add_route(&writer, route, json_object_get(document, "paths"));

@@ -5,7 +5,7 @@
 #include "lib/text/buffer.h"
 #include "lib/text/text.h"
 
-static bool match_path(const struct route *route, const char *path, struct route_match *out)
+static bool match_path(const struct native_route *route, const char *path, struct route_match *out)
 {
     out->route = route;
     out->parameter_count = 0;
@@ -31,7 +31,7 @@ static bool match_path(const struct route *route, const char *path, struct route
 
 bool router_match(const char *method, const char *path, struct route_match *out)
 {
-    for (const struct route *route = routes; route->method; route++) {
+    for (const struct native_route *route = routes; route->method; route++) {
         if (text_equal(route->method, method) && match_path(route, path, out))
             return true;
     }
@@ -40,7 +40,7 @@ bool router_match(const char *method, const char *path, struct route_match *out)
 
 void router_allowed_methods(const char *path, struct buffer *out)
 {
-    for (const struct route *route = routes; route->method; route++) {
+    for (const struct native_route *route = routes; route->method; route++) {
         struct route_match match;
         if (match_path(route, path, &match))
             buffer_printf(out, "%s%s%s", out->size ? ", " : "", route->method,
@@ -48,12 +48,12 @@ void router_allowed_methods(const char *path, struct buffer *out)
     }
 }
 
-bool route_has_body(const struct route *route)
+bool route_has_body(const struct native_route *route)
 {
     return !text_equal(route->method, "GET") && !text_equal(route->method, "DELETE");
 }
 
-const ProtobufCMethodDescriptor *route_describe(const struct route *route, const char *call)
+const ProtobufCMethodDescriptor *route_describe(const struct native_route *route, const char *call)
 {
     return protobuf_c_service_descriptor_get_method_by_name(route->service, call);
 }

@@ -16,7 +16,7 @@ struct route_parameter {
 };
 
 struct route_match {
-    const struct route *route;
+    const struct native_route *route;
     struct route_parameter parameters[ROUTE_PARAMETERS_MAX];
     size_t parameter_count;
 };
@@ -28,7 +28,7 @@ bool router_match(const char *method, const char *path, struct route_match *out)
 void router_allowed_methods(const char *path, struct buffer *out);
 
 /* True unless the method is GET or DELETE. */
-bool route_has_body(const struct route *route);
+bool route_has_body(const struct native_route *route);
 
 /* Describes the route's `call` or `events_call`. */
-const ProtobufCMethodDescriptor *route_describe(const struct route *route, const char *call);
+const ProtobufCMethodDescriptor *route_describe(const struct native_route *route, const char *call);

@@ -19,7 +19,7 @@
 #define VOLUME "/volumes/{name}"
 #define PROCESS SANDBOX "/processes/{pid}"
 
-const struct route routes[] = {
+const struct native_route routes[] = {
     ROUTE(POST, "/sandboxes", sandbox, "CreateSandbox", ROUTE_CREATE),
     ROUTE(GET, "/sandboxes", sandbox, "ListSandboxes"),
     ROUTE(GET, SANDBOX, sandbox, "GetSandbox"),

@@ -25,7 +25,7 @@ enum route_kind {
     ROUTE_TUNNEL,
 };
 
-struct route {
+struct native_route {
     const char *method;
     /* Each {name} is a field of the request, and matches up to a '/' or ':'. */
     const char *path;
@@ -37,4 +37,4 @@ struct route {
 };
 
 /* The HTTP API, and the source of /openapi.json. Ends with {0}. */
-extern const struct route routes[];
+extern const struct native_route routes[];

@@ -109,10 +109,10 @@ static int tear_down(void **state)
 
 static void every_call_of_a_public_service_has_a_route(void **state)
 {
-    for (const struct route *route = routes; route->method; route++) {
+    for (const struct native_route *route = routes; route->method; route++) {
         for (unsigned i = 0; i < route->service->n_methods; i++) {
             const char *name = route->service->methods[i].name;
-            const struct route *other = routes;
+            const struct native_route *other = routes;
             while (other->method && !text_equal(other->call, name) &&
                    !(other->events_call && text_equal(other->events_call, name)))
                 other++;
