@@ -20,8 +20,8 @@ struct operation_kind {
     const ProtobufCMessageDescriptor *request_type;
     const ProtobufCMessageDescriptor *result_type; /* NULL for none */
 
-    /* Optional. Adds the sandbox, in the transaction that journals the operation. Without it, the
-     * operation waits for its turn on a sandbox that exists. */
+    /* Optional. Adds or holds what it works on, in the transaction that journals the operation.
+     * ERROR_CONFLICT makes it wait for its turn. Without it, the operation holds its sandbox. */
     int (*admit)(struct operation *operation, const void *admission, struct db *transaction,
                  struct error *err);
     /* Optional, in place of that transaction, for a kind that can do with one statement. That has

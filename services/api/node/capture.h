@@ -26,7 +26,7 @@ struct capture_plan {
     bool has_drives; /* they are stored along with memory, and not with a disk alone */
 
     enum capture_mode {
-        CAPTURE_DISK_ONLY,  /* there is no VM */
+        CAPTURE_DISK_ONLY,  /* no memory: there is no VM, or it is `aside` */
         CAPTURE_AND_STAY,   /* leaves the VM paused */
         CAPTURE_AND_RESUME, /* lets it run on while the snapshot is stored */
     } mode;

@@ -9,5 +9,5 @@ extern const struct operation_kind suspend_operation;
 /* A suspend that gives way to a call that has just come. */
 extern const struct operation_kind idle_operation;
 extern const struct operation_kind delete_operation;
-/* A delete that gives way to a lifetime that was just lengthened. */
+/* A delete, or by `suspend_at_expiry` a suspend, that gives way to a lifetime just lengthened. */
 extern const struct operation_kind expire_operation;
