@@ -7,10 +7,8 @@
 #include "guest/control/importer.h"
 #include "guest/control/trust.h"
 #include "lib/sys/cleanup.h"
-#include "lib/sys/file.h"
 #include "lib/text/text.h"
 
-#define REHEARSAL_ROOT "/tmp/.berth-rehearsal"
 /* Marks the one line of /etc/hosts that is ours. */
 #define HOSTS_MARK " # set by Berth"
 
@@ -116,7 +114,6 @@ int identity_assume(struct identity *identity, const Berth__V1__Identity *wanted
 
 static void rehearse_names(struct identity *identity)
 {
-    LOCKED(&identity->mutex);
     AUTO(arena_free) struct arena arena = {0};
     const Berth__V1__Identity *own = arena_clone(&arena, &identity->present->base);
     if (!own || !*own->hostname || !*own->machine_id)
@@ -131,18 +128,10 @@ static void rehearse_names(struct identity *identity)
 
 void identity_rehearse(struct identity *identity)
 {
+    LOCKED(&identity->mutex);
     rehearse_names(identity);
-    const char *bundle = trust_install(REHEARSAL_ROOT, "no certificate\n");
+    trust_rehearse("");
     (void)importer_script();
-    struct error ignored;
-    (void)file_remove_tree(REHEARSAL_ROOT, &ignored);
-
-    /* Brings the real files into the page cache. */
-    const char *paths[] = {TRUST_OWN_PATH, bundle};
-    for (size_t i = 0; i < COUNT_OF(paths); i++) {
-        AUTO(buffer_free) struct buffer text = {0};
-        (void)etc_read("", paths[i], &text);
-    }
 }
 
 int identity_defaults(struct identity *identity, struct arena *arena, struct defaults *out,

@@ -17,7 +17,7 @@ int identity_assume(struct identity *identity, const Berth__V1__Identity *wanted
                     struct error *err);
 
 /* Goes through the same steps, so that they are quick when it matters. It takes other names for a
- * moment, and puts a certificate in a scratch folder. */
+ * moment. */
 void identity_rehearse(struct identity *identity);
 
 struct defaults {

@@ -1,9 +1,13 @@
 #include "guest/control/trust.h"
 
+#include <errno.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "guest/control/etc.h"
+#include "lib/log/log.h"
 #include "lib/sys/cleanup.h"
+#include "lib/sys/file.h"
 #include "lib/text/text.h"
 
 /* Those of Debian and Alpine, Red Hat, and SUSE. */
@@ -51,4 +55,20 @@ const char *trust_install(const char *root, const char *certificates)
         etc_append(root, bundle, addition.data);
     etc_write(root, TRUST_OWN_PATH, certificates);
     return bundle;
+}
+
+void trust_rehearse(const char *root)
+{
+    struct error ignored;
+    char bundle[PATH_MAX];
+    struct stat before;
+    AUTO(buffer_free) struct buffer own = {0};
+    if ((etc_read(root, TRUST_OWN_PATH, &own) && own.size > 0) ||
+        file_path(bundle, &ignored, "%s%s", root, find_bundle()) < 0 || stat(bundle, &before) < 0 ||
+        !S_ISREG(before.st_mode))
+        return;
+    (void)trust_install(root, "\n");
+    etc_write(root, TRUST_OWN_PATH, "");
+    if (truncate(bundle, before.st_size) < 0)
+        log_warn("truncate %s: %s", bundle, strerror(errno));
 }

@@ -6,3 +6,6 @@
 /* Puts the PEM `certificates` in the system's bundle, in place of any that were put there before.
  * Returns the bundle's path, which is valid for good. `root` is as in etc.h. */
 const char *trust_install(const char *root, const char *certificates);
+
+/* Adds blank lines in the same way and takes them out again, unless it has added certificates. */
+void trust_rehearse(const char *root);

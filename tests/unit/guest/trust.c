@@ -66,6 +66,19 @@ static void earlier_certificates_end_at_a_nul(void **state)
     assert_holds(*state, bundle, "\nthe user's\n\nsecond\n");
 }
 
+static void a_rehearsal_leaves_the_bundle_as_it_was(void **state)
+{
+    const char *bundle = trust_install(*state, "");
+    etc_write(*state, bundle, "public");
+    trust_rehearse(*state);
+    assert_holds(*state, bundle, "public");
+
+    trust_install(*state, "ours\n");
+    trust_rehearse(*state);
+    assert_holds(*state, bundle, "public\nours\n");
+    assert_holds(*state, TRUST_OWN_PATH, "ours\n");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -73,6 +86,7 @@ int main(void)
         ROOT_TEST(a_system_without_a_bundle_gets_one),
         ROOT_TEST(a_write_replaces_a_pipe_or_a_dead_link),
         ROOT_TEST(earlier_certificates_end_at_a_nul),
+        ROOT_TEST(a_rehearsal_leaves_the_bundle_as_it_was),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
