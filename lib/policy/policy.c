@@ -1,5 +1,7 @@
 #include "lib/policy/policy.h"
 
+#include <sys/param.h>
+
 #include "lib/policy/rule.h"
 #include "lib/sys/cleanup.h"
 
@@ -147,7 +149,8 @@ static enum match match_rule(const struct rule *rule, bool denies, const struct 
         return covers_all_ports(rule, denies) && !is_about_requests(rule) ? MATCH_YES : MATCH_MAYBE;
     if (!covers_port(rule, denies, query->port))
         return MATCH_NO;
-    if (!is_about_requests(rule))
+    /* A name's address is judged once for a connection, before any request. */
+    if (!is_about_requests(rule) || (query->by_name && rule->host == RULE_HOST_RANGE))
         return MATCH_YES;
     return query->method ? match_request(rule, denies, query) : MATCH_MAYBE;
 }
@@ -224,21 +227,26 @@ bool policy_is_closed(const struct policy *policy)
     return policy->layers[0].allow.count == 0;
 }
 
-static bool list_has_requests_on(const struct rule_list *list, uint16_t port)
+static enum policy_port list_port_use(const struct rule_list *list, uint16_t port)
 {
+    enum policy_port use = POLICY_PORT_RAW;
     for (const struct rule *rule = list->rules; rule < list->rules + list->count; rule++) {
-        if (is_about_requests(rule) && covers_port(rule, list->denies, port))
-            return true;
+        if (!is_about_requests(rule) || !covers_port(rule, list->denies, port))
+            continue;
+        if (!covers_all_ports(rule, list->denies))
+            return POLICY_PORT_WEB;
+        use = POLICY_PORT_MAYBE_WEB;
     }
-    return false;
+    return use;
 }
 
-bool policy_has_requests_on(const struct policy *policy, uint16_t port)
+enum policy_port policy_port_use(const struct policy *policy, uint16_t port)
 {
+    enum policy_port use = POLICY_PORT_RAW;
     for (size_t i = 0; i < policy->count; i++) {
-        if (list_has_requests_on(&policy->layers[i].allow, port) ||
-            list_has_requests_on(&policy->layers[i].deny, port))
-            return true;
+        enum policy_port by_allow = list_port_use(&policy->layers[i].allow, port);
+        enum policy_port by_deny = list_port_use(&policy->layers[i].deny, port);
+        use = MAX(use, MAX(by_allow, by_deny));
     }
-    return false;
+    return use;
 }

@@ -61,5 +61,11 @@ struct policy_verdict policy_judge(const struct policy *policy, const struct pol
 /* True if the sandbox has no allow rule at all. */
 bool policy_is_closed(const struct policy *policy);
 
-/* True if a rule about requests names this port, which therefore carries HTTP or HTTPS. */
-bool policy_has_requests_on(const struct policy *policy, uint16_t port);
+/* What the rules about requests say of a port. */
+enum policy_port {
+    POLICY_PORT_RAW,
+    POLICY_PORT_MAYBE_WEB, /* one covers every port */
+    POLICY_PORT_WEB,       /* one names this port, which therefore carries HTTP or HTTPS */
+};
+
+enum policy_port policy_port_use(const struct policy *policy, uint16_t port);

@@ -217,8 +217,9 @@ int broker_serve(const struct broker *broker, int wake_fd, struct error *err)
     struct injector injector = {.stub = broker->egress->injection,
                                 .subject = BERTH__V1__INJECT_REQUEST__INIT};
     injector.subject.sandbox = &owner;
-    injector.subject.secrets = broker->record->request->policy->secrets;
-    injector.subject.n_secrets = broker->record->request->policy->n_secrets;
+    const Berth__V1__Policy *policy = broker->record->request->policy;
+    injector.subject.secrets = policy ? policy->secrets : NULL;
+    injector.subject.n_secrets = policy ? policy->n_secrets : 0;
 
     for (ssize_t served = 0;;) {
         struct pollfd polled[] = {{wake_fd, POLLIN, 0}, {broker->fd, POLLIN, 0}};

@@ -9,6 +9,7 @@
 #include "services/credential/audit/audit.h"
 #include "services/credential/credential.h"
 #include "services/credential/owner.h"
+#include "services/credential/secret/compose.h"
 #include "services/credential/secret/spec.h"
 #include "services/credential/secret/stored.h"
 
@@ -91,6 +92,8 @@ static int describe_version(const Berth__V1__StoreSecretRequest *request,
             return error_set(err, ERROR_PRECONDITION,
                              "the secret %s expired at %s: set it in full to renew it",
                              previous->name, previous->expires_at);
+        if (previous->composed && compose_check(request->secret->value, err) < 0)
+            return -1;
     } else if (spec_describe(request->secret, arena, out, err) < 0) {
         return -1;
     }

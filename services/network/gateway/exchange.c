@@ -87,8 +87,9 @@ static bool is_encoded(const struct fields *fields)
 {
     for (size_t i = 0; i < fields->count; i++) {
         const struct field *field = &fields->items[i];
+        bool names_coding = field_is(field, "content-encoding") || field_is(field, "grpc-encoding");
         if (field_is(field, "sec-websocket-extensions") ||
-            (field_is(field, "content-encoding") && strcasecmp(field->value, "identity") != 0))
+            (names_coding && strcasecmp(field->value, "identity") != 0))
             return true;
     }
     return false;

@@ -8,6 +8,10 @@
 #include "lib/text/text.h"
 #include "services/network/gateway/link.h"
 #include "services/network/gateway/refusal.h"
+#include "services/network/wire.h"
+
+/* Escaped, the method and path must fit in one call. */
+#define METHOD_AND_PATH_MAX (WIRE_CALL_MAX / 4)
 
 static struct call *ask(struct exchange *exchange)
 {
@@ -55,12 +59,22 @@ static int set_parameter(struct exchange *exchange, const Berth__V1__Injection *
     return 0;
 }
 
+/* A header loses the spaces at its ends, and so would an echo of it. */
+static ProtobufCBinaryData trimmed(ProtobufCBinaryData form)
+{
+    for (; form.len > 0 && *form.data == ' '; form.len--)
+        form.data++;
+    while (form.len > 0 && form.data[form.len - 1] == ' ')
+        form.len--;
+    return form;
+}
+
 static int apply(struct exchange *exchange, const Berth__V1__Injection *injection,
                  struct error *err)
 {
     for (size_t i = 0; i < injection->n_masks; i++) {
-        if (!mask_add(&exchange->response.mask, &exchange->arena, injection->masks[i].data,
-                      injection->masks[i].len))
+        ProtobufCBinaryData form = trimmed(injection->masks[i]);
+        if (!mask_add(&exchange->response.mask, &exchange->arena, form.data, form.len))
             return error_no_memory(err);
     }
     if (injection->place == BERTH__V1__INJECTION__PLACE__PLACE_QUERY)
@@ -105,6 +119,11 @@ enum clearance inject_secrets(struct exchange *exchange)
 {
     if (!exchange->needs_secret)
         return CLEARANCE_GO;
+    const struct head *head = &exchange->request.head;
+    if (strlen(head->method) + strcspn(head->target, "?") > METHOD_AND_PATH_MAX) {
+        refuse(exchange, 431, "it needs a secret, and its path is longer than 16 KiB", 0);
+        return CLEARANCE_REFUSED;
+    }
     if (!exchange->secret_call)
         exchange->secret_call = ask(exchange);
     if (exchange->secret_call && !call_answer(exchange->secret_call))

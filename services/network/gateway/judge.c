@@ -96,10 +96,19 @@ static struct ruling rule_on_given_names(const struct rules *rules, const struct
     return best;
 }
 
+static bool is_web_port(const struct rules *rules, uint16_t port)
+{
+    bool web = port == ROUTE_HTTP_PORT || port == ROUTE_HTTPS_PORT ||
+               policy_port_use(rules->policy, port) == POLICY_PORT_WEB;
+    for (size_t i = 0; !web && i < rules->config->n_grants; i++)
+        web = policy_port_use(rules->grants[i], port) == POLICY_PORT_WEB;
+    return web;
+}
+
 struct ruling judge_connection(const struct rules *rules, const struct book *book,
                                struct route *route)
 {
-    if (route->port == ROUTE_HTTP_PORT || route->port == ROUTE_HTTPS_PORT)
+    if (is_web_port(rules, route->port))
         return (struct ruling){.handling = HANDLING_INSPECT};
 
     struct ruling ruling = rule_on_given_names(rules, book, route);
@@ -110,7 +119,8 @@ struct ruling judge_connection(const struct rules *rules, const struct book *boo
             ruling = by_address;
     }
     /* Web traffic says its own name, so it needs no address from this gateway. */
-    if (ruling.handling == HANDLING_REFUSE && policy_has_requests_on(rules->policy, route->port))
+    if (ruling.handling == HANDLING_REFUSE &&
+        policy_port_use(rules->policy, route->port) == POLICY_PORT_MAYBE_WEB)
         ruling.handling = HANDLING_INSPECT;
     return ruling;
 }
@@ -158,7 +168,8 @@ bool judge_tunnel_stands(const struct rules *rules, const struct book *book,
         return judge_hello(rules, &again).handling == HANDLING_TUNNEL &&
                again.by_name == route->by_name;
     if (route->by_name)
-        return rule_on_raw(rules, route).handling == HANDLING_TUNNEL;
+        return !is_web_port(rules, route->port) &&
+               rule_on_raw(rules, route).handling == HANDLING_TUNNEL;
     return judge_connection(rules, book, &again).handling == HANDLING_TUNNEL;
 }
 

@@ -44,6 +44,15 @@ def test_connections_are_limited_for_each_sandbox(stand_ins):
     assert echoes(open_echo(greedy))
 
 
+def test_an_absent_policy_closes_an_open_network(stack, guest):
+    assert guest.allow("a.test").resolve("a.test").addresses == [WEB]
+    pid = stack.pid("network")
+    guest.network.SetPolicy(network_id=guest.id, **guest.owner)
+    assert guest.resolve("a.test").addresses == []
+    assert guest.allow("a.test").fetch("http://a.test")[0] == 200
+    assert stack.pid("network") == pid
+
+
 def test_bandwidth_is_shared_by_a_sandboxs_connections(guest):
     guest.allow("a.test", max_bytes_per_second=1 << 20)
     began = time.monotonic()

@@ -7,8 +7,8 @@ import signal
 import time
 from urllib.parse import quote
 
-from egress.guest import BEARER, authorizations
-from egress.world import OTHER_TLS_PORT
+from egress.guest import BEARER, authorizations, pinned
+from egress.world import OTHER_TLS_PORT, WEB
 from support import wait_until
 from support.client import BIN
 
@@ -127,6 +127,35 @@ def test_a_compressed_echo_is_refused(vm, world, vault):
     assert (status, "canary" in body) == (502, False)
     assert world.requests[0].headers.get_all("Accept-Encoding") == ["identity"]
     assert json.loads(vm.curl("--compressed", "https://b.test/echo-gzip").out)["target"]
+
+
+def test_an_echo_that_grpc_compressed_is_refused(guest, world, vault):
+    world.routes["/grpc"] = lambda web: web.reply(b"", headers={"grpc-encoding": "gzip"})
+    vault.set("token", *FOR_A)
+    guest.allow("a.test", "b.test", secrets=["token"])
+    assert [guest.fetch(f"https://{host}.test/grpc")[0] for host in "ab"] == [502, 200]
+
+
+def test_a_value_that_ends_in_a_space_is_masked_without_it(guest, vault):
+    value = vault.set("token", *FOR_A, suffix=" ")
+    body = guest.allow("a.test", secrets=["token"]).fetch("https://a.test/echo")[1]
+    assert f'Bearer {"*" * len(value.strip())}"' in body
+
+
+def test_its_port_is_read_without_a_lookup(guest, world, vault):
+    host = f"a.test:{OTHER_TLS_PORT}"
+    value = vault.set("token", "--host", host, *BEARER)
+    for rule in (host, "*"):
+        guest.allow(rule, secrets=["token"])
+        guest.curl(*pinned("a.test", WEB, OTHER_TLS_PORT), f"https://{host}")
+    assert authorizations(world) == [f"Bearer {value}"] * 2
+
+
+def test_a_path_too_long_to_record_is_refused(guest, vault):
+    vault.set("token", *FOR_A)
+    guest.allow("a.test", secrets=["token"])
+    urls = [f"https://a.test/{'a' * length}" for length in (16 << 10, 16_000)]
+    assert [guest.fetch("--http1.1", url)[0] for url in urls] == [431, 200]
 
 
 def test_an_echo_on_a_websocket_is_masked(guest, vault):

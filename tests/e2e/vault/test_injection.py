@@ -33,6 +33,17 @@ def test_headers_basic_authentication_and_parameters(guest):
     ]
 
 
+def test_a_composed_secret_s_new_value_is_checked(guest):
+    guest.store(b"plain", owner=guest.owner, sandbox_id=guest.owner["sandbox_id"], composed=True)
+    with refusal("INVALID_ARGUMENT", "closing brace"):
+        guest.replica.calls.StoreSecret(
+            owner=guest.owner,
+            caller={"key_id": "key1"},
+            secret={"name": "token", "value": b"${secret:other"},
+        )
+    assert guest.sent() == bearer(b"plain")
+
+
 def test_one_header_carries_one_secret(guest):
     guest.store(b"second", name="b", header="authorization: {}")
     guest.store(b"first", name="a")

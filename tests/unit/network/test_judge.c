@@ -66,6 +66,14 @@ static void a_raw_port_needs_an_address_that_was_given(void **state)
     assert_int_equal(raw("https://a.test:22", NULL, NULL), HANDLING_INSPECT);
 }
 
+static void a_port_that_a_rule_on_requests_names_is_always_read(void **state)
+{
+    assert_int_equal(raw("*;!POST b.test:22", NULL, NULL), HANDLING_INSPECT);
+    assert_int_equal(raw("*;!POST b.test:22", "a.test", NULL), HANDLING_INSPECT);
+    assert_int_equal(raw("*;!POST b.test:23", NULL, NULL), HANDLING_TUNNEL);
+    assert_int_equal(raw("*;!POST b.test", NULL, NULL), HANDLING_TUNNEL);
+}
+
 static enum handling hello(const char *policy, const char *name)
 {
     struct route route = route_to(name, SHARED, 443);
@@ -101,6 +109,8 @@ static void each_address_is_judged_before_it_is_dialled(void **state)
     assert_false(may_dial("*", NODE));
     assert_false(may_dial("*", "64:ff9b::" NODE));
     assert_false(may_dial("a.test;!203.0.113.0/24", SHARED));
+    assert_false(may_dial("a.test;!POST 203.0.113.0/24", SHARED));
+    assert_true(may_dial("a.test;!POST 203.0.113.0/24:80", SHARED));
     assert_false(may_dial("b.test", SHARED));
 }
 
@@ -124,6 +134,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_raw_port_needs_an_address_that_was_given),
+        cmocka_unit_test(a_port_that_a_rule_on_requests_names_is_always_read),
         cmocka_unit_test(tls_is_judged_by_its_name),
         cmocka_unit_test(each_address_is_judged_before_it_is_dialled),
         cmocka_unit_test(the_book_forgets_the_least_lately_given),
