@@ -5,14 +5,12 @@
 #include "lib/rpc/server.h"
 #include "lib/text/text.h"
 #include "services/api/api.h"
-#include "services/api/node/command.h"
 #include "services/api/tenancy/auth.h"
 #include "services/api/volume/helper.h"
 #include "services/api/volume/snapshots.h"
 #include "services/api/volume/writer.h"
 
 #define VOLUMES_MAX 1024 /* in a project */
-#define FORMAT_TIMEOUT_MS 300000
 
 /* Blocks of 4 KiB suit any size that it may grow to. The drive reads as zeros, so nothing is
  * cleared. lost+found would make git and PostgreSQL refuse the folder, and e2fsck remakes it. */
@@ -61,19 +59,7 @@ static int add_row(const struct helper_task *task, struct db *db, const char *co
 
 static int format(const struct helper_task *task, const struct machine *machine, struct error *err)
 {
-    Berth__V1__Command command = command_line(machine, FORMAT_SCRIPT);
-    command.timeout_ms = FORMAT_TIMEOUT_MS;
-    command.idempotency_key = "format";
-    Berth__V1__CommandResult *result;
-    if (command_run(rpc_call_context(task->call), machine, &command, rpc_call_arena(task->call),
-                    &result, err) < 0)
-        return -1;
-    if (result->exit_code == 0)
-        return 0;
-    const ProtobufCBinaryData *output = &result->stderr;
-    return error_set(err, ERROR_INTERNAL, "formatting the volume ended with status %d: %.*s",
-                     result->exit_code, (int)text_utf8_prefix(output->data, output->len),
-                     output->len ? (const char *)output->data : "");
+    return helper_shell(task, machine, FORMAT_SCRIPT, "format", err);
 }
 
 /* `source` is "NAME" or "NAME@SNAPSHOT". */

@@ -33,14 +33,23 @@ static int make_drive(const struct api *api, const char *node_id,
         *start->snapshot_path && *plan->captured_id ? plan->captured_id : plan->contents_id;
     char id[ID_SIZE];
     node_id_generate(id);
+    /* A helper that reads has no claim on its volume, which may have moved on since the plan. */
+    struct db_rows rows;
+    if (db_query(api->db,
+                 "WITH latest AS (SELECT contents_id, size_bytes FROM volumes"
+                 " WHERE id = $3 AND $6::bool)"
+                 " INSERT INTO drives (id, machine_id, volume_id, read_only, contents_id) VALUES"
+                 " ($1, $2, $3, $4, coalesce((SELECT contents_id FROM latest), nullif($5, '')))"
+                 " RETURNING coalesce(contents_id, ''),"
+                 " coalesce((SELECT size_bytes FROM latest), $7)",
+                 DB_ARGS(DB_TEXT(id), DB_TEXT(start->vm_id), DB_TEXT(plan->volume_id),
+                         DB_BOOL(plan->read_only), DB_TEXT(contents_id), DB_BOOL(plan->file_root),
+                         DB_INT(plan->size_bytes)),
+                 arena, &rows, err) < 0)
+        return -1;
     Berth__V1__Disk *disk;
-    if (db_execute(api->db,
-                   "INSERT INTO drives (id, machine_id, volume_id, read_only, contents_id)"
-                   " VALUES ($1, $2, $3, $4, nullif($5, ''))",
-                   DB_ARGS(DB_TEXT(id), DB_TEXT(start->vm_id), DB_TEXT(plan->volume_id),
-                           DB_BOOL(plan->read_only), DB_TEXT(contents_id)),
-                   err) < 0 ||
-        make_disk(api, node_id, id, contents_id, plan->size_bytes, arena, &disk, err) < 0)
+    if (make_disk(api, node_id, id, db_text(&rows, 0, 0), (uint64_t)db_int(&rows, 0, 1), arena,
+                  &disk, err) < 0)
         return -1;
 
     out->disk_path = disk->path;

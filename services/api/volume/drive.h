@@ -27,7 +27,7 @@ struct drive_plans {
 };
 
 /* Makes the disks of a machine that has its row, and adds them to the request that will start it.
- * That is a restore if it has a `snapshot_path`. Wipe `arena` afterwards, as it holds keys. */
+ * That is a restore if it has a `snapshot_path`. */
 int drives_make(const struct api *api, const struct machine *machine,
                 const struct drive_plans *plans, struct arena *arena,
                 Berth__V1__StartVmRequest *request, struct error *err);

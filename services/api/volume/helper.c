@@ -6,13 +6,14 @@
 #include "services/api/api.h"
 #include "services/api/journal/journal.h"
 #include "services/api/node/base.h"
-#include "services/api/node/machine.h"
+#include "services/api/node/command.h"
 #include "services/api/tenancy/auth.h"
 #include "services/api/volume/drive_capture.h"
 #include "services/api/volume/volume.h"
 
 #define TEMPLATE "base"
 #define MOUNT_PATH "/mnt"
+#define SHELL_TIMEOUT_MS 300000
 
 int helper_run(const struct helper_task *task, struct error *err)
 {
@@ -23,6 +24,24 @@ int helper_run(const struct helper_task *task, struct error *err)
     const struct journal_order order = {
         .kind = &helper_operation, .admission = task, .volume = volume, .call = task->call};
     return journal_run(rpc_call_context(task->call), &order, err);
+}
+
+int helper_shell(const struct helper_task *task, const struct machine *machine, const char *line,
+                 const char *purpose, struct error *err)
+{
+    Berth__V1__Command command = command_line(machine, line);
+    command.timeout_ms = SHELL_TIMEOUT_MS;
+    command.idempotency_key = (char *)purpose;
+    Berth__V1__CommandResult *result;
+    if (command_run(rpc_call_context(task->call), machine, &command, rpc_call_arena(task->call),
+                    &result, err) < 0)
+        return error_wrap(err, "%s the volume", purpose);
+    if (result->exit_code == 0)
+        return 0;
+    const ProtobufCBinaryData *output = &result->stderr;
+    return error_set(err, ERROR_INTERNAL, "%s the volume: status %d: %.*s", purpose,
+                     result->exit_code, (int)text_utf8_prefix(output->data, output->len),
+                     output->len ? (const char *)output->data : "");
 }
 
 static int admit_helper(struct operation *operation, const void *admission, struct db *transaction,
@@ -105,6 +124,9 @@ static int run_helper(struct operation *operation, struct error *err)
     struct machine machine;
     AUTO(db_rollback) struct db *transaction = NULL;
     if (launch(operation, task, &machine, err) < 0 || task->work(task, &machine, err) < 0 ||
+        /* The sync of a capture reports nothing that went wrong. */
+        (task->mode == HELPER_WRITES &&
+         helper_shell(task, &machine, "sync -f " MOUNT_PATH, "sync", err) < 0) ||
         (task->mode != HELPER_READS &&
          drives_save(operation, project_id, &machine, false, err) < 0) ||
         operation_lock(operation, &transaction, err) < 0 ||

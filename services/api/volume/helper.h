@@ -30,5 +30,9 @@ struct helper_task {
 
 int helper_run(const struct helper_task *task, struct error *err);
 
+/* Runs a line in the helper's shell, and fails unless that succeeds. `purpose` is a verb. */
+int helper_shell(const struct helper_task *task, const struct machine *machine, const char *line,
+                 const char *purpose, struct error *err);
+
 /* It depends on its caller, so after a crash it is undone and never run again. */
 extern const struct operation_kind helper_operation;

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import os
+import resource
 import select
 import tarfile
 from concurrent.futures import ThreadPoolExecutor
@@ -79,6 +80,30 @@ def test_a_write_that_does_not_fit_changes_nothing(volumes):
     before = volume.show()["stored_at"]
     assert "No space" in volume.write("/big", bytes(17 * MIB), expect=507).error["message"]
     assert volume.show()["stored_at"] == before
+
+
+def test_a_write_that_the_disk_refuses_fails(stack, volume):
+    helper = f"SELECT machine_id FROM berth_api.drives WHERE volume_id = '{volume.show()['id']}'"
+    wait_until(lambda: not stack.psql(helper), "the helper that formatted it to go")
+    with ThreadPoolExecutor() as pool, stack.fault("api.helper.started", "hold") as hold:
+        written = pool.submit(volume.write, "/file", b"x", expect=(409, 500, 503))
+        hold.wait()
+        ((machine,),) = stack.psql(helper)
+        (pid,) = (vm.pid for vm in stack.grpc("vm").VmService.ListVms().vms if vm.vm_id == machine)
+        resource.prlimit(pid, resource.RLIMIT_FSIZE, (0, 0))
+    assert "sync the volume" in written.result().error["message"]
+    assert volume.names() == []
+
+
+def test_a_read_outlasts_the_contents_that_it_began_with(stack, volume):
+    ((first,),) = stack.psql(f"SELECT contents_id FROM berth_api.volumes WHERE name = '{volume}'")
+    with ThreadPoolExecutor() as pool, stack.fault("api.helper.reserved", "hold") as hold:
+        listed = pool.submit(volume.names)
+        hold.wait()
+        volume.write("/file", b"x")
+        stored = f"SELECT id FROM berth_api.snapshots WHERE id = '{first}'"
+        wait_until(lambda: not stack.psql(stored), "the first contents to be collected")
+    assert listed.result() == ["file"]
 
 
 def test_a_read_sees_what_a_running_writer_wrote(volume, sandboxes):
