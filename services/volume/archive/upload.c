@@ -7,6 +7,7 @@
 #include "lib/text/text.h"
 #include "services/volume/archive/archive.h"
 #include "services/volume/archive/packer.h"
+#include "services/volume/pool/disk.h"
 #include "services/volume/pool/snapshot.h"
 
 struct upload {
@@ -103,6 +104,18 @@ static int open_previous(const struct upload *upload, const struct stored *previ
     return take_fd(&fd);
 }
 
+/* A subvolume that was evicted reads as empty. A plan keeps its files open from here on. */
+static int make_plan(const struct plan_sources *sources, struct plan *out, struct error *err)
+{
+    uint64_t unused;
+    if (fault_point("volume.store.plan", err) < 0 || plan_make(sources, out, err) < 0)
+        return -1;
+    if (disk_size(sources->snapshot_fd, &unused, err) < 0 ||
+        (sources->foundation_fd >= 0 && disk_size(sources->foundation_fd, &unused, err) < 0))
+        return error_set(err, ERROR_NOT_FOUND, "it or its foundation was evicted meanwhile");
+    return 0;
+}
+
 static int send_all(struct upload *upload, struct plan_sources sources,
                     const struct stored *previous, struct archive_receipt *out, struct error *err)
 {
@@ -121,7 +134,7 @@ static int send_all(struct upload *upload, struct plan_sources sources,
 
     AUTO(plan_free) struct plan plan = {0};
     upload->packer = (struct packer){.plan = &plan, .prefix = upload->snapshot->prefix};
-    int result = plan_make(&sources, &plan, err) < 0 || crew_run(upload->archive->crew, send_chunk,
+    int result = make_plan(&sources, &plan, err) < 0 || crew_run(upload->archive->crew, send_chunk,
                                                                  upload, upload->cancel, err) < 0
                      ? -1
                      : plan_finish(&plan, &upload->manifest, err);

@@ -255,6 +255,17 @@ def test_collection_is_safe_while_a_snapshot_is_written(node, base):
     node.assert_restores(third)
 
 
+def test_a_snapshot_that_is_evicted_on_its_way_is_not_stored(node, base):
+    child = node.child(base)
+    with ThreadPoolExecutor() as threads, node.fault("volume.store.plan", "hold") as held:
+        storing = threads.submit(node.store, child)
+        held.wait()
+        node.evict(child)
+    with refused("NOT_FOUND", "evicted"):
+        storing.result()
+    assert not objects_of(node, child, "manifest")
+
+
 @pytest.mark.parametrize("step", ["volume.store.chunk", "volume.store.manifest"])
 def test_a_store_that_was_killed_can_be_repeated_and_collected(node, base, step):
     child = node.child(base)
