@@ -1,11 +1,16 @@
 #include "services/api/node/collector.h"
 
+#include <sys/param.h>
+
 #include "lib/db/db.h"
 #include "lib/log/log.h"
 #include "lib/sys/cleanup.h"
+#include "lib/text/buffer.h"
 #include "services/api/api.h"
 #include "services/api/node/directory.h"
 #include "services/api/node/snapshot.h"
+
+#define DEAD_PER_CALL 5000
 
 /* A reference that is made meanwhile fails either itself or this statement, by its foreign key. */
 static int bury_unused(struct api *api, struct error *err)
@@ -37,10 +42,12 @@ static int read_family(struct api *api, const char *family_id, const char *proje
 {
     struct db_rows rows;
     if (db_query(api->db,
-                 "SELECT id, prefix, NULL FROM dead_snapshots WHERE family_id = $1"
+                 "SELECT id, prefix, NULL, collect_at FROM dead_snapshots WHERE family_id = $1"
                  " AND (collect_at IS NULL OR collect_at <= now())"
-                 " UNION ALL SELECT id, prefix, digest FROM snapshots"
-                 " WHERE family_id = $1 AND digest IS NOT NULL ORDER BY 3 NULLS FIRST",
+                 " UNION ALL SELECT id, prefix, digest, NULL FROM snapshots"
+                 " WHERE family_id = $1 AND digest IS NOT NULL"
+                 /* Those that are due go last, so that a failure leaves the family due. */
+                 " ORDER BY 3 NULLS FIRST, 4 NULLS FIRST",
                  DB_ARGS(DB_TEXT(family_id)), arena, &rows, err) < 0)
         return -1;
     out->dead = arena_messages(arena, &berth__v1__stored_snapshot__descriptor, rows.count);
@@ -66,15 +73,18 @@ static int read_family(struct api *api, const char *family_id, const char *proje
     return 0;
 }
 
-/* The inspector removes any copy that this misses. */
-static int evict_everywhere(struct api *api, const char *id, struct error *err)
+/* Takes ids between spaces. The inspector removes any copy that this misses. */
+static int evict_everywhere(struct api *api, const char *ids, struct error *err)
 {
     AUTO(arena_free) struct arena arena = {0};
     struct db_rows rows;
-    if (db_query(api->db, "DELETE FROM cached_snapshots WHERE snapshot_id = $1 RETURNING node_id",
-                 DB_ARGS(DB_TEXT(id)), &arena, &rows, err) < 0)
+    if (db_query(api->db,
+                 "DELETE FROM cached_snapshots WHERE snapshot_id = ANY(string_to_array($1, ' '))"
+                 " RETURNING node_id, snapshot_id",
+                 DB_ARGS(DB_TEXT(ids)), &arena, &rows, err) < 0)
         return -1;
     for (int row = 0; row < rows.count; row++) {
+        const char *id = db_text(&rows, row, 1);
         struct error missed;
         if (snapshot_evict(api, db_text(&rows, row, 0), id, &missed) < 0)
             log_debug("snapshot %s stays on a node: %s", id, missed.message);
@@ -82,6 +92,31 @@ static int evict_everywhere(struct api *api, const char *id, struct error *err)
     return 0;
 }
 
+static int collect(struct api *api, const char *node_id,
+                   const Berth__V1__CollectSnapshotsRequest *request, struct error *err)
+{
+    AUTO(arena_free) struct arena arena = {0};
+    AUTO(buffer_free) struct buffer dead = {0}, gone = {0};
+    for (size_t i = 0; i < request->n_dead; i++)
+        buffer_printf(&dead, "%s ", request->dead[i]->snapshot_id);
+    Berth__V1__CollectSnapshotsResponse *reply;
+    if (buffer_check(&dead, err) < 0 || evict_everywhere(api, dead.data, err) < 0 ||
+        node_call_long(api, node_id, NODE_VOLUME, "CollectSnapshots", &request->base, &arena,
+                       &reply, err) < 0)
+        return -1;
+    for (size_t i = 0; i < reply->n_gone_snapshot_ids; i++)
+        buffer_printf(&gone, "%s ", reply->gone_snapshot_ids[i]);
+    if (buffer_check(&gone, err) < 0 ||
+        db_execute(api->db, "DELETE FROM dead_snapshots WHERE id = ANY(string_to_array($1, ' '))",
+                   DB_ARGS(DB_TEXT(gone.size ? gone.data : "")), err) < 0)
+        return -1;
+    return db_execute(api->db,
+                      "UPDATE dead_snapshots SET collect_at = NULL"
+                      " WHERE id = ANY(string_to_array($1, ' ')) AND collect_at IS NOT NULL",
+                      DB_ARGS(DB_TEXT(dead.data)), err);
+}
+
+/* Only the living protect objects, so the dead can go a part at a time. */
 static int collect_family(struct api *api, const char *family_id, const char *project_id,
                           struct error *err)
 {
@@ -91,24 +126,11 @@ static int collect_family(struct api *api, const char *family_id, const char *pr
     if (read_family(api, family_id, project_id, &arena, &request, err) < 0 ||
         directory_pick_node(api, node_id, err) < 0)
         return -1;
-    for (size_t i = 0; i < request.n_dead; i++) {
-        if (evict_everywhere(api, request.dead[i]->snapshot_id, err) < 0)
+    for (size_t left = request.n_dead; left > 0; left -= request.n_dead) {
+        request.n_dead = MIN(left, DEAD_PER_CALL);
+        if (collect(api, node_id, &request, err) < 0)
             return -1;
-    }
-
-    Berth__V1__CollectSnapshotsResponse *reply;
-    if (node_call_long(api, node_id, NODE_VOLUME, "CollectSnapshots", &request.base, &arena, &reply,
-                       err) < 0)
-        return -1;
-    for (size_t i = 0; i < reply->n_gone_snapshot_ids; i++) {
-        if (db_execute(api->db, "DELETE FROM dead_snapshots WHERE id = $1",
-                       DB_ARGS(DB_TEXT(reply->gone_snapshot_ids[i])), err) < 0)
-            return -1;
-    }
-    for (size_t i = 0; i < request.n_dead; i++) {
-        if (db_execute(api->db, "UPDATE dead_snapshots SET collect_at = NULL WHERE id = $1",
-                       DB_ARGS(DB_TEXT(request.dead[i]->snapshot_id)), err) < 0)
-            return -1;
+        request.dead += request.n_dead;
     }
     return 0;
 }

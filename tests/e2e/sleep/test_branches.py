@@ -131,3 +131,12 @@ def test_a_fork_makes_all_of_its_children_or_none(stack, sandbox):
     assert [listed["id"] for listed in stack.berth("ls", "--json").json] == [sandbox.id]
     assert sandbox.sh("echo ok") == "ok"
     assert_nothing_leaks(stack)
+
+
+def test_more_dead_relatives_than_one_request_holds_are_collected(stack):
+    stack.psql(
+        "INSERT INTO berth_api.dead_snapshots SELECT 'many' || n, '', 'many', 'many/' || n, now()"
+        " FROM generate_series(0, 10000) n"
+    )
+    left = "SELECT 1 FROM berth_api.dead_snapshots WHERE family_id = 'many' LIMIT 1"
+    wait_until(lambda: not stack.psql(left), "the family to be collected")
