@@ -302,8 +302,6 @@ int journal_serve(struct rpc_call *call, const struct journal_order *order, Prot
     bool repeated = enter(operation, call, TURN_WAIT_MS, err) < 0;
     if (repeated && err->kind != ERROR_EXISTS)
         return -1;
-    if (order->out_repeated)
-        *order->out_repeated = repeated;
     rpc_call_add_trailer(call, "berth-operation", operation->id);
     if (async)
         return repeated ? 0 : drive_in_background(&operation, err);

@@ -27,7 +27,6 @@ struct journal_order {
     const void *admission;           /* for the kind's admit() */
     const char *volume;              /* "PROJECT/NAME" if it works on one, or NULL */
     struct rpc_call *call;           /* optional: its end stops journal_run() waiting for a turn */
-    bool *out_repeated; /* optional: journal_serve() says if an earlier call began it */
 };
 
 /* Serves a user's call with an operation, honouring its Idempotency-Key and Prefer metadata. Fills

@@ -14,6 +14,7 @@ CREATE TABLE operations (
     error_code    integer NOT NULL DEFAULT 0,
     error_message text NOT NULL DEFAULT '',
     result        bytea,
+    audited       boolean NOT NULL DEFAULT false, -- kept only for a call that can be repeated
     created_at    timestamptz NOT NULL DEFAULT now()
 );
 CREATE INDEX ON operations (id) WHERE state = 'running';

@@ -140,15 +140,13 @@ int admission_serve(struct rpc_call *call, const Berth__V1__CreateSandboxRequest
     admission.spec->volumes = admission.mounts.texts;
     admission.spec->n_volumes = admission.mounts.count;
 
-    bool repeated = false;
     const struct journal_order order = {.kind = &create_operation,
                                         .sandbox_id = id,
                                         .request = &request->base,
-                                        .admission = &admission,
-                                        .out_repeated = &repeated};
+                                        .admission = &admission};
     if (journal_serve(call, &order, &reply->base, err) < 0)
         return -1;
-    if (admission.policy.n_allow + admission.policy.n_secrets > 0 && !repeated)
+    if (admission.policy.n_allow + admission.policy.n_secrets > 0)
         policy_record(call, id, &admission.policy);
     return 0;
 }

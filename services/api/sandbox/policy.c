@@ -4,6 +4,7 @@
 #include "lib/rpc/server.h"
 #include "lib/sys/cleanup.h"
 #include "services/api/api.h"
+#include "services/api/journal/idempotency.h"
 #include "services/api/journal/journal.h"
 #include "services/api/parallel.h"
 #include "services/api/sandbox/assignment.h"
@@ -30,26 +31,34 @@ int policy_admit(struct rpc_call *call, const char *sandbox_id, const Berth__V1_
 
 void policy_record(struct rpc_call *call, const char *sandbox_id, const Berth__V1__Policy *policy)
 {
-    grants_record_policy(rpc_call_context(call), owner_of(call, sandbox_id),
-                         auth_principal(call)->key_id, policy);
+    struct api *api = rpc_call_context(call);
+    char operation_id[ID_SIZE];
+    struct db_rows rows;
+    struct error ignored;
+    if (idempotency_token(call, operation_id) &&
+        db_query(api->db,
+                 "UPDATE operations SET audited = true"
+                 " WHERE id = $1 AND NOT audited AND state <> 'failed' RETURNING sandbox_id",
+                 DB_ARGS(DB_TEXT(operation_id)), rpc_call_arena(call), &rows, &ignored) == 0) {
+        if (rows.count == 0)
+            return;
+        sandbox_id = db_text(&rows, 0, 0);
+    }
+    grants_record_policy(api, owner_of(call, sandbox_id), auth_principal(call)->key_id, policy);
 }
 
 int policy_serve(struct rpc_call *call, const Berth__V1__SetPolicyRequest *request,
                  Berth__V1__Policy *reply, struct error *err)
 {
     const Berth__V1__Policy policy = POLICY_OF(request);
-    bool repeated = false;
-    const struct journal_order order = {.kind = &policy_operation,
-                                        .sandbox_id = request->sandbox_id,
-                                        .request = &policy.base,
-                                        .out_repeated = &repeated};
+    const struct journal_order order = {
+        .kind = &policy_operation, .sandbox_id = request->sandbox_id, .request = &policy.base};
     struct sandbox sandbox;
     if (sandbox_find(call, request->sandbox_id, &sandbox, err) < 0 ||
         policy_admit(call, request->sandbox_id, &policy, err) < 0 ||
         journal_serve(call, &order, &reply->base, err) < 0)
         return -1;
-    if (!repeated)
-        policy_record(call, request->sandbox_id, &policy);
+    policy_record(call, request->sandbox_id, &policy);
     return 0;
 }
 

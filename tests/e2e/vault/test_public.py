@@ -137,3 +137,12 @@ def test_a_repeated_call_records_no_policy(tenant):
         thrice("PUT", f"{sandbox.path}/policy", "second.test")
     records = [record for record in audit(user) if ".test" in record["detail"]]
     assert [record["sandbox_id"] for record in records] == [sandbox.id] * 2
+
+
+def test_a_policy_that_outlives_its_api_is_recorded_by_the_retry(stack, tenant):
+    with Sandboxes(tenant.one) as sandboxes:
+        sandbox = sandboxes.create()
+        with stack.fault("api.policy.journalled", "kill") as fault:
+            tenant.one.berth("policy", sandbox, "--allow", "late.test")
+            assert fault.reached
+    assert sum("late.test" in record["detail"] for record in audit(tenant.one)) == 1
