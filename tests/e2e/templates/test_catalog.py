@@ -68,7 +68,7 @@ def test_a_bad_recipe_is_refused_at_once(stack, recipe, named):
     assert named in stack.http.post("/v1/builds", recipe, expect=400).error["message"]
 
 
-@pytest.mark.parametrize("name", ["base", "base:default"])
+@pytest.mark.parametrize("name", ["base", "base%3Adefault"])
 def test_the_pool_of_base_cannot_be_set(stack, name):
     refusal = stack.http.patch(f"/v1/templates/{name}", {"pool_size": 1}, expect=400)
     assert "cannot be changed" in refusal.error["message"]
@@ -98,7 +98,7 @@ def tagged(stack):
 
 
 def test_a_tagged_build_gives_its_tag_the_pool(stack, tagged):
-    shown = stack.http.get("/v1/templates/tagged:v1").json
+    shown = stack.http.get("/v1/templates/tagged%3Av1").json
     assert (shown["version"], shown["pool_size"]) == (tagged, 1)
 
 
