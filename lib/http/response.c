@@ -110,6 +110,10 @@ enum MHD_Result response_queue(struct http_request *request)
                                                            MHD_RESPMEM_PERSISTENT);
     if (!response)
         return MHD_NO;
+    /* The library would send a last chunk where no body may be, so these end with a close. */
+    if (request->produce && request->stream_size == HTTP_SIZE_UNKNOWN &&
+        (request->status == MHD_HTTP_NOT_MODIFIED || strcmp(request->method, "HEAD") == 0))
+        (void)MHD_set_response_options(response, MHD_RF_HTTP_1_0_COMPATIBLE_STRICT, MHD_RO_END);
     for (const struct response_header *at = request->headers; at; at = at->next) {
         if (MHD_add_response_header(response, at->name, at->value) == MHD_NO)
             return MHD_NO;

@@ -74,7 +74,9 @@ static bool is_from_own_pages(struct http_request *request)
     const char *host = origin ? strstr(origin, "://") : NULL;
     if (origin)
         return host && strcasecmp(host + strlen("://"), http_header(request, "Host")) == 0;
-    return !http_header_has(request, "Sec-Fetch-Site", "same-site") ||
+    /* It counts as cross-site after a redirect from outside. */
+    return !(http_header_has(request, "Sec-Fetch-Site", "same-site") ||
+             http_header_has(request, "Sec-Fetch-Site", "cross-site")) ||
            http_header_has(request, "Sec-Fetch-Dest", "document");
 }
 

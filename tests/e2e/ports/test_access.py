@@ -77,7 +77,10 @@ def test_a_browser_trades_the_token_for_a_cookie(stack, served, expose, site_of)
     site.get("/", headers={"Cookie": cookie})
     site.post("/", headers={"Cookie": cookie, "Origin": site.url})
     site.post("/", headers={"Cookie": cookie, "Origin": site_of("other", 80).url}, expect=403)
-    site.get("/", headers={"Cookie": cookie, "Sec-Fetch-Site": "same-site"}, expect=403)
+    for source in ("same-site", "cross-site"):
+        embedded = {"Cookie": cookie, "Sec-Fetch-Site": source}
+        site.get("/", headers=embedded, expect=403)
+        site.get("/", headers=embedded | {"Sec-Fetch-Dest": "document"})
 
 
 def test_the_api_and_a_guest_never_share_an_origin(stack, served, site, site_of):

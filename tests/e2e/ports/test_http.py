@@ -105,6 +105,14 @@ def test_a_status_with_no_body_has_none(site, status):
     assert site.post("/raw", data=raw, expect=status).body == b""
 
 
+def test_nothing_follows_a_304_that_gives_no_length(site):
+    connection = site.connect()
+    connection.request("POST", "/raw", b"HTTP/1.1 304 X\r\n\r\n", {"Connection": "close"})
+    head, _, rest = connection.sock.makefile("rb").read().partition(b"\r\n\r\n")
+    connection.close()
+    assert (head.split()[1], rest) == (b"304", b"")
+
+
 def test_a_second_answer_reaches_no_later_request(site):
     connection = site.connect()
     twice = b"".join(b"HTTP/1.1 200 OK\r\nContent-Length: 3\r\n\r\n" + n for n in (b"one", b"two"))
