@@ -134,11 +134,13 @@ void quota_changed(void)
 }
 
 /* No rate may stand in the way of lifting it, of running the nodes, or of letting a sandbox or
- * a volume go. Nor may the visitors of a sandbox's port use up its owner's. */
+ * a volume go, or hide an operation that has begun. Nor may the visitors of a sandbox's port use up
+ * its owner's. */
 static bool is_exempt(const struct rpc_call *call)
 {
     const char *method = rpc_call_method(call)->name;
     if (text_equal(method, "DeleteSandbox") || text_equal(method, "DeleteVolume") ||
+        text_equal(method, "GetOperation") ||
         (*auth_principal(call)->only_id && text_equal(method, "Connect")))
         return true;
     return auth_principal(call)->role >= BERTH__V1__KEY__ROLE__ROLE_ADMIN &&

@@ -213,6 +213,15 @@ def test_a_port_s_visitors_use_none_of_the_call_rate(stack, tenant):
         )
 
 
+def test_the_last_call_that_the_rate_allows_can_be_asynchronous(tenant):
+    with Sandboxes(tenant.one) as sandboxes:
+        limit(tenant, "--rate", "1/d")
+        begun = tenant.one.http.post("/v1/sandboxes", {}, headers={"Prefer": "respond-async"})
+        sandboxes.adopt(begun.json["sandbox_id"])
+        limit(tenant, "--rate", "none")
+    assert begun.status == 202
+
+
 RULES = {"a.test": [{"transform": {"headers": {"Key": "value"}}}]}
 
 

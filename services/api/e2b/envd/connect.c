@@ -126,10 +126,12 @@ static int answer(struct envd_call *call, struct error *err)
 static void fail_unary(struct envd_call *call, const struct error *failure)
 {
     unsigned status = failure->kind == ERROR_PRECONDITION ? 400 : reply_status(failure);
-    if (call->is_gone)
+    if (call->is_gone) {
         envd_refuse(call, failure);
-    else
-        envd_respond(call, status == 507 ? 500 : status, describe_failure(failure));
+        return;
+    }
+    reply_advise_retry(call->http, status, failure);
+    envd_respond(call, status == 507 ? 500 : status, describe_failure(failure));
 }
 
 /* `failure` is NULL for a stream that ends well. */

@@ -114,8 +114,11 @@ int watch_poll(struct envd_call *call, struct message *request, struct buffer *r
     bool more = true;
     for (int pages = 0; more && pages < POLL_PAGES_MAX && reply->size < POLL_BYTES_MAX; pages++) {
         Berth__V1__FileChanges *page;
-        if (ask_watcher(call, request, "TakeChanges", &page, err) < 0)
+        if (ask_watcher(call, request, "TakeChanges", &page, err) < 0) {
+            if (pages > 0)
+                break; /* the guest has forgotten those that were taken */
             return -1;
+        }
         for (size_t i = 0; i < page->n_changes; i++) {
             json_t *change;
             if (describe_change(page->changes[i], &change, err) < 0)
