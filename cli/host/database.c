@@ -23,6 +23,7 @@
 #define POLL_MS 100
 #define SCHEMA_SIZE 32
 #define COMPLAINT_MAX MIB
+#define BEGIN_FROZEN "BEGIN ISOLATION LEVEL REPEATABLE READ; "
 
 #define LIBPQ_CALLS(X)                                                                             \
     X(PQclear)                                                                                     \
@@ -30,6 +31,7 @@
     X(PQconninfoParse)                                                                             \
     X(PQerrorMessage)                                                                              \
     X(PQexec)                                                                                      \
+    X(PQgetvalue)                                                                                  \
     X(PQfinish)                                                                                    \
     X(PQntuples)                                                                                   \
     X(PQresultStatus)                                                                              \
@@ -112,6 +114,31 @@ int database_pin_snapshots(struct database *database, struct error *err)
                  "SELECT pg_advisory_lock(hashtext('backup'), 0)", err);
 }
 
+int database_freeze(struct database *database, struct error *err)
+{
+    PGresult *result = pq.PQexec(database->pin, BEGIN_FROZEN "SELECT pg_export_snapshot()");
+    bool exported = pq.PQresultStatus(result) == PGRES_TUPLES_OK &&
+                    TEXT_COPY(database->instant, pq.PQgetvalue(result, 0, 0));
+    pq.PQclear(result);
+    return exported ? 0 : refuse(database->pin, err);
+}
+
+int database_thaw(struct database *database, struct error *err)
+{
+    return query(unit_named("api"), &database->pin, "COMMIT; SELECT", err);
+}
+
+/* Only a service that has the api's database can. */
+static bool sees_instant(const struct database *database, const struct unit *service)
+{
+    char sql[256];
+    text_format(sql, sizeof(sql), BEGIN_FROZEN "SET TRANSACTION SNAPSHOT '%s'; SELECT",
+                database->instant);
+    AUTO(drop_connection) PGconn *connection = NULL;
+    struct error ignored;
+    return query(service, &connection, sql, &ignored) >= 0;
+}
+
 /* The login goes by the environment, where other users cannot read its password. */
 static int exec_tool(const void *context, struct error *err)
 {
@@ -161,12 +188,15 @@ static const char *schema_of(const struct unit *service, char out[SCHEMA_SIZE])
     return out;
 }
 
-int database_dump(const struct unit *service, const char *path, struct error *err)
+int database_dump(const struct database *database, const struct unit *service, const char *path,
+                  struct error *err)
 {
     char schema[SCHEMA_SIZE];
+    const char *at_instant = sees_instant(database, service) ? "--snapshot" : NULL;
     return run_tool(service,
                     (const char *[]){"pg_dump", "--no-password", "--format=custom", "--schema",
-                                     schema_of(service, schema), "--file", path, NULL},
+                                     schema_of(service, schema), "--file", path, at_instant,
+                                     database->instant, NULL},
                     err);
 }
 
@@ -186,7 +216,7 @@ int database_check_empty(const struct unit *service, struct error *err)
     return count;
 }
 
-int database_load(const struct unit *service, const char *path, struct error *err)
+int database_load(const struct database *database, const struct unit *service, const char *path, struct error *err)
 {
     /* With --schema, it leaves out CREATE SCHEMA, which the service's role may not run. */
     char schema[SCHEMA_SIZE];

@@ -1,6 +1,8 @@
 """`berth backup` of a running home, and `berth restore` into a new one."""
 
+import contextlib
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
@@ -120,3 +122,36 @@ def test_a_restore_that_fails_names_the_cause_and_can_be_tried_again(saved, new,
     assert "credential.dump" in refusal(copy)
     (copy / "credential.dump").write_bytes(whole)
     new.berth("restore", copy)
+
+
+@contextlib.contextmanager
+def stalled_backup(stack, folder):
+    """Yields its future result, while the api's dump waits for a table."""
+    lock = "BEGIN; LOCK berth_api.ports; SELECT pg_sleep(600)"
+    sleeper = "FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
+    dump = "SELECT 1 FROM pg_stat_activity WHERE application_name = 'pg_dump'"
+    with ThreadPoolExecutor() as pool:
+        pool.submit(stack.psql, lock)
+        wait_until(lambda: stack.psql(f"SELECT 1 {sleeper}"), "the lock")
+        result = pool.submit(stack.berth, "backup", folder, check=False)
+        try:
+            wait_until(lambda: stack.psql(f"{dump} AND wait_event_type = 'Lock'"), "the dump")
+            yield result
+        finally:
+            stack.psql(f"SELECT pg_terminate_backend(pid) {sleeper}")
+
+
+def test_the_dumps_show_one_instant_or_the_backup_fails(tmp_path):
+    with Stack(SMALL) as stack:
+        with stalled_backup(stack, tmp_path / "whole") as whole:
+            stack.psql("UPDATE berth_template.bases SET snapshot_id = 'later-' || snapshot_id")
+        stack.psql("UPDATE berth_template.bases SET snapshot_id = substr(snapshot_id, 7)")
+        ((base,),) = stack.psql("SELECT snapshot_id FROM berth_template.bases")
+        assert whole.result().code == 0
+        dumped = stack.run("pg_restore", "--file=-", tmp_path / "whole/template.dump").out
+        assert f"\t{base}" in dumped
+
+        with stalled_backup(stack, tmp_path / "cut") as cut:
+            pin = "FROM pg_stat_activity WHERE query LIKE '%pg_export' || '_snapshot%'"
+            stack.psql(f"SELECT pg_terminate_backend(pid) {pin}")
+        assert (cut.result().code, (tmp_path / "cut").exists()) == (1, False)
