@@ -13,21 +13,27 @@
 #define LEAVE_TIMEOUT_MS (6 * 3600 * 1000L)
 #define LEAVE_RETRY_FOR_MS 30000
 #define RETRY_MS 500
+#define SERVED_MS 10000 /* longer than a connection takes to fail */
+#define APIS_MAX 16
 
-/* An api that stops meanwhile leaves the rest to another. */
+/* An api that stops meanwhile leaves the rest to another, and a rolling restart stops them all. */
 static int ask_to_leave(struct rpc_stub api, struct error *err)
 {
     const Berth__V1__Empty request = BERTH__V1__EMPTY__INIT;
     const struct rpc_options options = {.timeout_ms = LEAVE_TIMEOUT_MS};
     AUTO(arena_free) struct arena arena = {0};
     Berth__V1__DrainNodeResponse *reply;
-    for (int64_t give_up_ms = 0;
-         rpc_unary(api, "Leave", &request.base, &options, &arena, &reply, err) < 0;
-         clock_sleep_ms(RETRY_MS)) {
+    int64_t give_up_ms = 0;
+    for (int apis = 0;; clock_sleep_ms(RETRY_MS)) {
+        int64_t asked_ms = clock_now_ms();
+        if (rpc_unary(api, "Leave", &request.base, &options, &arena, &reply, err) == 0)
+            break;
         if (err->kind == ERROR_NOT_FOUND)
             return 0; /* it never joined */
-        give_up_ms = give_up_ms ? give_up_ms : clock_now_ms() + LEAVE_RETRY_FOR_MS;
-        if (err->kind != ERROR_UNAVAILABLE || clock_now_ms() > give_up_ms)
+        int64_t now_ms = clock_now_ms();
+        if (!give_up_ms || (now_ms - asked_ms > SERVED_MS && ++apis < APIS_MAX))
+            give_up_ms = now_ms + LEAVE_RETRY_FOR_MS;
+        if (err->kind != ERROR_UNAVAILABLE || now_ms > give_up_ms)
             return error_wrap(err, "drain the node");
     }
     log_info("drained: %" PRIu32 " sandboxes left the node, and %" PRIu32 " of them run elsewhere",

@@ -115,7 +115,7 @@ int watch_poll(struct envd_call *call, struct message *request, struct buffer *r
     for (int pages = 0; more && pages < POLL_PAGES_MAX && reply->size < POLL_BYTES_MAX; pages++) {
         Berth__V1__FileChanges *page;
         if (ask_watcher(call, request, "TakeChanges", &page, err) < 0) {
-            if (pages > 0)
+            if (pages > 0 && err->kind == ERROR_EXHAUSTED)
                 break; /* the guest has forgotten those that were taken */
             return -1;
         }
