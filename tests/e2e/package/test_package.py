@@ -82,6 +82,15 @@ def test_a_sandbox_outlives_a_reboot(machine, sandbox):
     assert note(machine, sandbox) == "in memory"
 
 
+def test_a_sandbox_outlives_a_reboot_after_a_start_that_failed(machine, sandbox):
+    folder = "/run/systemd/system/berth.service.d"
+    machine.sh(rf"mkdir {folder}; printf '[Service]\nExecStart=/bin/false\n' >{folder}/fail.conf")
+    assert machine.sh("systemctl daemon-reload; systemctl restart berth", check=False).code != 0
+    assert note(machine, sandbox) == "in memory"
+    machine.boot()
+    assert note(machine, sandbox) == "in memory"
+
+
 def test_removing_it_leaves_only_the_home(machine):
     machine.sh("dpkg --purge berth")
     assert machine.sh("pgrep -l 'berth|qemu|postgres|redis'", check=False).out == ""
