@@ -110,6 +110,25 @@ int build_input_image(char *image, struct build_input *input, Berth__V1__Recipe 
     return 0;
 }
 
+/* A file beside the Dockerfile, and named after it, comes before the folder's. */
+static int find_ignored(const char *dockerfile, struct arena *arena, struct build_input *input,
+                        Berth__V1__Recipe *recipe, struct error *err)
+{
+    char path[PATH_MAX];
+    if (file_path(path, err, "%s.dockerignore", dockerfile) < 0)
+        return -1;
+    if (access(path, F_OK) < 0)
+        return dockerignore_read(input->path, arena, &input->ignore, err);
+    AUTO(buffer_free) struct buffer text = {0};
+    if (file_read(path, DOCKERFILE_MAX, &text, err) < 0)
+        return -1;
+    char *patterns = arena_strdup(arena, text.size ? text.data : "\n");
+    if (!patterns)
+        return error_no_memory(err);
+    recipe->dockerignore = (ProtobufCBinaryData){strlen(patterns), (uint8_t *)patterns};
+    return dockerignore_parse(patterns, arena, &input->ignore, err);
+}
+
 int build_input_folder(const char *folder, const char *dockerfile, struct arena *arena,
                        struct build_input *input, Berth__V1__Recipe *recipe, struct error *err)
 {
@@ -129,7 +148,7 @@ int build_input_folder(const char *folder, const char *dockerfile, struct arena 
     if (!recipe->dockerfile.data)
         return error_no_memory(err);
     *input = (struct build_input){.path = folder};
-    if (dockerignore_read(folder, arena, &input->ignore, err) < 0)
+    if (find_ignored(dockerfile ? dockerfile : usual, arena, input, recipe, err) < 0)
         return -1;
     return announce(input, recipe, err);
 }

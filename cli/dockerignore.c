@@ -60,6 +60,21 @@ static int add_line(struct dockerignore *ignore, char *line, struct arena *arena
     return 0;
 }
 
+int dockerignore_parse(const char *content, struct arena *arena, struct dockerignore **out,
+                       struct error *err)
+{
+    char *rest = arena_strdup(arena, text_after(content, BYTE_ORDER_MARK) ?: content);
+    struct dockerignore *ignore = arena_alloc(arena, 1, sizeof(*ignore));
+    if (!rest || !ignore)
+        return error_no_memory(err);
+    while (rest) {
+        if (add_line(ignore, strsep(&rest, "\n"), arena, err) < 0)
+            return -1;
+    }
+    *out = ignore;
+    return 0;
+}
+
 int dockerignore_read(const char *folder, struct arena *arena, struct dockerignore **out,
                       struct error *err)
 {
@@ -71,17 +86,7 @@ int dockerignore_read(const char *folder, struct arena *arena, struct dockerigno
     AUTO(buffer_free) struct buffer text = {0};
     if (access(path, F_OK) == 0 && access(rival, F_OK) < 0 && file_read(path, MIB, &text, err) < 0)
         return -1;
-    const char *content = text.data ?: "";
-    char *rest = arena_strdup(arena, text_after(content, BYTE_ORDER_MARK) ?: content);
-    struct dockerignore *ignore = arena_alloc(arena, 1, sizeof(*ignore));
-    if (!rest || !ignore)
-        return error_no_memory(err);
-    while (rest) {
-        if (add_line(ignore, strsep(&rest, "\n"), arena, err) < 0)
-            return -1;
-    }
-    *out = ignore;
-    return 0;
+    return dockerignore_parse(text.data ?: "", arena, out, err);
 }
 
 /* A set of places has bit N if the pattern's first N parts match the names so far. At the end,

@@ -8,7 +8,11 @@
  * than names, `*` and `**`. It never leaves out what the builder would keep. */
 struct dockerignore;
 
-/* `*out` lives in the arena. A folder with no such file has no patterns. */
+/* `*out` lives in the arena. */
+int dockerignore_parse(const char *content, struct arena *arena, struct dockerignore **out,
+                       struct error *err);
+
+/* The same, from a folder's file. A folder with no such file has no patterns. */
 int dockerignore_read(const char *folder, struct arena *arena, struct dockerignore **out,
                       struct error *err);
 

@@ -72,7 +72,8 @@ typedef int dump_action(const struct database *database, const struct unit *serv
                         const char *path, struct error *err);
 
 /* The api comes first, so whatever its rows refer to is in the later dumps. */
-static int each_dump(const struct database *database, const struct places *places, dump_action *action, struct error *err)
+static int each_dump(const struct database *database, const struct places *places,
+                     dump_action *action, struct error *err)
 {
     for (const struct unit *unit = units; unit < units + UNIT_COUNT; unit++) {
         char path[PATH_MAX];
@@ -101,7 +102,9 @@ static int save(const struct places *places, struct error *err)
     char settings[PATH_MAX], saved[PATH_MAX];
     AUTO(database_close) struct database database = {0};
     if (database_open(&database, err) < 0 || database_pin_snapshots(&database, err) < 0 ||
-        database_freeze(&database, err) < 0 || each_dump(&database, places, database_dump, err) < 0 || database_thaw(&database, err) < 0 || save_keys(places, err) < 0 ||
+        database_freeze(&database, err) < 0 ||
+        each_dump(&database, places, database_dump, err) < 0 || database_thaw(&database, err) < 0 ||
+        save_keys(places, err) < 0 ||
         file_path(settings, err, "%s/berth.conf", config_home()) < 0 ||
         file_path(saved, err, "%s/berth.conf", places->keys) < 0 ||
         tree_copy(settings, saved, err) < 0 ||
@@ -193,7 +196,8 @@ static int claim(const struct places *places, struct claims *out, struct error *
     return 0;
 }
 
-static int check_empty(const struct database *database, const struct unit *service, const char *path, struct error *err)
+static int check_empty(const struct database *database, const struct unit *service,
+                       const char *path, struct error *err)
 {
     return exists(path) ? database_check_empty(service, err) : error_errno(err, errno, "%s", path);
 }
@@ -203,7 +207,8 @@ static int load(const struct places *places, const struct claims *claims, struct
 {
     AUTO(database_close) struct database database = {0};
     if (up_prepare_database(err) < 0 || database_open(&database, err) < 0 ||
-        each_dump(&database, places, check_empty, err) < 0 || each_dump(&database, places, database_load, err) < 0 ||
+        each_dump(&database, places, check_empty, err) < 0 ||
+        each_dump(&database, places, database_load, err) < 0 ||
         (*places->store && tree_copy(places->saved_store, places->store, err) < 0))
         return -1;
     for (size_t i = COUNT_OF(keys); i-- > 0;) {

@@ -216,7 +216,8 @@ int database_check_empty(const struct unit *service, struct error *err)
     return count;
 }
 
-int database_load(const struct database *database, const struct unit *service, const char *path, struct error *err)
+int database_load(const struct database *database, const struct unit *service, const char *path,
+                  struct error *err)
 {
     /* With --schema, it leaves out CREATE SCHEMA, which the service's role may not run. */
     char schema[SCHEMA_SIZE];

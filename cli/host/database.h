@@ -37,4 +37,5 @@ int database_dump(const struct database *database, const struct unit *service, c
 int database_check_empty(const struct unit *service, struct error *err);
 
 /* Loads a dump into such a schema: all of it, or nothing. */
-int database_load(const struct database *database, const struct unit *service, const char *path, struct error *err);
+int database_load(const struct database *database, const struct unit *service, const char *path,
+                  struct error *err);

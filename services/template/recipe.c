@@ -43,6 +43,8 @@ static int check_source(const Berth__V1__Recipe *recipe, struct error *err)
                          recipe->image);
     if (recipe->dockerfile.len > DOCKERFILE_MAX)
         return error_set(err, ERROR_INVALID, "the dockerfile is larger than 256 KiB");
+    if (recipe->dockerignore.len > DOCKERFILE_MAX)
+        return error_set(err, ERROR_INVALID, "the dockerignore is larger than 256 KiB");
     if (has_dockerfile && memchr(recipe->dockerfile.data, '\0', recipe->dockerfile.len))
         return error_set(err, ERROR_INVALID,
                          "the dockerfile has NUL bytes: if it is UTF-16, save it as UTF-8");

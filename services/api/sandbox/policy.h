@@ -18,7 +18,8 @@
 int policy_admit(struct rpc_call *call, const char *sandbox_id, const Berth__V1__Policy *policy,
                  struct error *err);
 
-/* Puts a policy that the caller has set in the audit log, once however often it repeats the call. */
+/* Puts a policy that the caller has set in the audit log, once however often it repeats the call.
+ */
 void policy_record(struct rpc_call *call, const char *sandbox_id, const Berth__V1__Policy *policy);
 
 /* SandboxService.SetPolicy. */

@@ -46,10 +46,14 @@ def load_archive() -> str:
     raise BuildError("the file is neither an OCI archive nor from `docker save`")
 
 
+def as_bytes(field: Message | str) -> bytes:
+    return base64.b64decode(field["base64"]) if isinstance(field, dict) else field.encode()
+
+
 def get_image(recipe: Message) -> str:
-    if source := recipe["dockerfile"]:
-        source = base64.b64decode(source["base64"]) if isinstance(source, dict) else source.encode()
-        return dockerfile.build(recipe, source, UPLOAD if recipe["upload"] else None)
+    if source := as_bytes(recipe["dockerfile"]):
+        ignored = as_bytes(recipe["dockerignore"])
+        return dockerfile.build(recipe, source, ignored, UPLOAD if recipe["upload"] else None)
     if recipe["upload"]:
         return load_archive()
     verify = f"--tls-verify={not recipe['plain_http']}"

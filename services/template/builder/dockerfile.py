@@ -4,6 +4,7 @@ buildah reads the file. All that is done here is to find where instructions star
 reports a step's number and not its line, and passes over some that it does not know.
 """
 
+import codecs
 import collections
 import re
 import subprocess
@@ -117,7 +118,7 @@ def unpack_context(upload: Path | None) -> Path:
     return context
 
 
-def build(recipe: Message, source: bytes, upload: Path | None) -> str:
+def build(recipe: Message, source: bytes, ignored: bytes, upload: Path | None) -> str:
     """Returns the id of the image that `source`, a Dockerfile's bytes, describes."""
     text = source.decode("utf-8-sig", "surrogateescape").replace("\r\n", "\n")
     if "\n" not in text:
@@ -134,6 +135,9 @@ def build(recipe: Message, source: bytes, upload: Path | None) -> str:
         f"--target={recipe['target']}",
         *(f"--build-arg={name}={value}" for name, value in recipe["args"].items()),
     ]
+    if ignored:
+        (SCRATCH / "ignored").write_bytes(ignored.removeprefix(codecs.BOM_UTF8))
+        options.append(f"--ignorefile={SCRATCH}/ignored")
     step = None
     output: collections.deque[str] = collections.deque(maxlen=12)
     try:

@@ -64,7 +64,8 @@ class Builder:
     def build(self, dockerfile="", upload=None, disk_bytes=1 << 30, **recipe):
         """Returns the report, and keeps the log. `upload` is an archive's bytes."""
         source = dockerfile.encode() if isinstance(dockerfile, str) else dockerfile
-        recipe = {"args": {}, "target": "", "plain_http": False, "upload": True} | recipe
+        usual = {"args": {}, "target": "", "plain_http": False, "upload": True, "dockerignore": ""}
+        recipe = usual | recipe
         recipe["dockerfile"] = {"base64": base64.b64encode(source).decode()} if source else ""
         order = {"recipe": recipe, "parents": [], "placeholders": [], "disk_bytes": disk_bytes}
         (self.folder / "upload").write_bytes(upload or tar(entry("empty")))

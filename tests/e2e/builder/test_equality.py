@@ -2,6 +2,7 @@
 
 import pytest
 
+from templates.images import entry, tar
 from templates.ordinary import CONTEXT, SHELL, USERS, write_context
 from templates.reference import differences, docker_build
 
@@ -147,3 +148,11 @@ def test_the_result_equals_dockers(builder, tmp_path, case):
 
 def test_here_documents_do_what_they_stand_for(builder, tmp_path):
     compare(builder, tmp_path, HERE_DOCUMENTS, WITHOUT_THEM)
+
+
+def test_the_dockerfile_s_own_patterns_replace_the_context_s(builder):
+    upload = tar(entry(".dockerignore", b"kept\n"), entry("kept"), entry("secret"))
+    patterns = "\ufeffsecre?\r\n.dockerignore\r\n"
+    report = builder.build("FROM scratch\nCOPY . /app\n", upload, dockerignore=patterns)
+    assert report.get("error") is None, builder.log
+    assert [name for name in builder.files() if "app/" in name] == ["app/kept"]

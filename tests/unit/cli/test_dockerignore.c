@@ -72,11 +72,26 @@ static void what_is_ignored_is_no_part_of_the_upload(void **state)
     assert_string_not_equal(digest_context(&arena), first);
 }
 
+static void the_dockerfile_s_own_file_comes_first(void **state)
+{
+    AUTO(arena_free) struct arena arena = {0};
+    scratch_write("prod", "FROM base");
+    scratch_write(".dockerignore", "a");
+    scratch_write("prod.dockerignore", "b");
+    struct build_input input;
+    Berth__V1__Recipe recipe = BERTH__V1__RECIPE__INIT;
+    assert_ok(build_input_folder(".", "prod", &arena, &input, &recipe, &err), err);
+    assert_string_equal((char *)recipe.dockerignore.data, "b");
+    assert_false(dockerignore_leaves_out(input.ignore, "a", false));
+    assert_true(dockerignore_leaves_out(input.ignore, "b", false));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         scratch_test(only_what_is_surely_ignored_is_left_out),
         scratch_test(what_is_ignored_is_no_part_of_the_upload),
+        scratch_test(the_dockerfile_s_own_file_comes_first),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
