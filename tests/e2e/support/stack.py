@@ -55,8 +55,8 @@ class Stack(Client):
     `settings` are environment variables for each command, and may be changed between a down() and
     an up(). With `netns`, a Namespace, the stack and its clients run in there.
 
-    Under scripts/test or bench/run, the block begins with a copy of the seed if the settings allow. Calling up()
-    without a block is always a first start.
+    Under scripts/test or bench/run, the block begins with a copy of the seed if the settings allow.
+    Calling up() without a block is always a first start.
     """
 
     # Those that may be running, whose logs are shown when a test fails.
