@@ -3,12 +3,11 @@
 import contextlib
 import io
 import os
-import resource
 import select
 import tarfile
 from concurrent.futures import ThreadPoolExecutor
 
-from support import wait_until
+from support import run, wait_until
 from volumes.disks import MIB
 
 
@@ -90,20 +89,22 @@ def test_a_write_that_the_disk_refuses_fails(stack, volume):
         hold.wait()
         ((machine,),) = stack.psql(helper)
         (pid,) = (vm.pid for vm in stack.grpc("vm").VmService.ListVms().vms if vm.vm_id == machine)
-        resource.prlimit(pid, resource.RLIMIT_FSIZE, (0, 0))
+        owner = os.stat(f"/proc/{pid}/task")
+        run("prlimit", f"--pid={pid}", "--fsize=0", user=owner.st_uid, group=owner.st_gid)
     assert "sync the volume" in written.result().error["message"]
     assert volume.names() == []
 
 
 def test_a_read_outlasts_the_contents_that_it_began_with(stack, volume):
+    volume.write("/file", b"x")  # the blank contents stay, as the foundation of the rest
     ((first,),) = stack.psql(f"SELECT contents_id FROM berth_api.volumes WHERE name = '{volume}'")
     with ThreadPoolExecutor() as pool, stack.fault("api.helper.reserved", "hold") as hold:
         listed = pool.submit(volume.names)
         hold.wait()
-        volume.write("/file", b"x")
+        volume.write("/later", b"x")
         stored = f"SELECT id FROM berth_api.snapshots WHERE id = '{first}'"
         wait_until(lambda: not stack.psql(stored), "the first contents to be collected")
-    assert listed.result() == ["file"]
+    assert listed.result() == ["file", "later"]
 
 
 def test_a_read_sees_what_a_running_writer_wrote(volume, sandboxes):
