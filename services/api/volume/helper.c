@@ -124,6 +124,7 @@ static int run_helper(struct operation *operation, struct error *err)
     struct machine machine;
     AUTO(db_rollback) struct db *transaction = NULL;
     if (launch(operation, task, &machine, err) < 0 || task->work(task, &machine, err) < 0 ||
+        operation_step(operation, "worked", err) < 0 ||
         /* The sync of a capture reports nothing that went wrong. */
         (task->mode == HELPER_WRITES &&
          helper_shell(task, &machine, "sync -f " MOUNT_PATH, "sync", err) < 0) ||

@@ -4,10 +4,11 @@ import contextlib
 import io
 import os
 import select
+import signal
 import tarfile
 from concurrent.futures import ThreadPoolExecutor
 
-from support import run, wait_until
+from support import wait_until
 from volumes.disks import MIB
 
 
@@ -81,16 +82,15 @@ def test_a_write_that_does_not_fit_changes_nothing(volumes):
     assert volume.show()["stored_at"] == before
 
 
-def test_a_write_that_the_disk_refuses_fails(stack, volume):
+def test_a_write_that_never_reached_the_disk_fails(stack, volume):
     helper = f"SELECT machine_id FROM berth_api.drives WHERE volume_id = '{volume.show()['id']}'"
     wait_until(lambda: not stack.psql(helper), "the helper that formatted it to go")
-    with ThreadPoolExecutor() as pool, stack.fault("api.helper.started", "hold") as hold:
+    with ThreadPoolExecutor() as pool, stack.fault("api.helper.worked", "hold") as hold:
         written = pool.submit(volume.write, "/file", b"x", expect=(409, 500, 503))
         hold.wait()
         ((machine,),) = stack.psql(helper)
         (pid,) = (vm.pid for vm in stack.grpc("vm").VmService.ListVms().vms if vm.vm_id == machine)
-        owner = os.stat(f"/proc/{pid}/task")
-        run("prlimit", f"--pid={pid}", "--fsize=0", user=owner.st_uid, group=owner.st_gid)
+        os.kill(pid, signal.SIGKILL)
     assert "sync the volume" in written.result().error["message"]
     assert volume.names() == []
 
