@@ -95,9 +95,10 @@ def test_one_trace_id_runs_from_an_http_caller_through_every_service(
     assert response.headers["Berth-Trace-Id"] == id
     sandboxes.adopt(response.json.get("sandbox_id") or response.json["id"])
     stack.http.get("/v1/templates", headers=headers)
+    stack.http.get("/v1/secrets", headers=headers)
 
     calls = {"api": "CreateSandbox", "vm": "Restore", "network": "CreateNetwork"}
-    calls |= {"volume": "CreateDisk", "template": "ListTemplates", "credential": "GetDataKey"}
+    calls |= {"volume": "CreateDisk", "template": "ListTemplates", "credential": "ListSecrets"}
     wait_until(lambda: all(call in traced(stack, id)[name] for name, call in calls.items()))
 
 
