@@ -98,7 +98,7 @@ def test_one_trace_id_runs_from_an_http_caller_through_every_service(
     stack.http.get("/v1/secrets", headers=headers)
 
     calls = {"api": "CreateSandbox", "vm": "Restore", "network": "CreateNetwork"}
-    calls |= {"volume": "CreateDisk", "template": "ListTemplates", "credential": "ListSecrets"}
+    calls |= {"volume": "CreateDisk", "template": "ListTemplates", "credential": "DescribeSecrets"}
     wait_until(lambda: all(call in traced(stack, id)[name] for name, call in calls.items()))
 
 
