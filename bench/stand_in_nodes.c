@@ -28,12 +28,12 @@ struct node {
     char vms[VMS_MAX][ID_SIZE];
 };
 
-/* The snapshot that any node last fetched. All say that they have it, as nodes with a warm pool
+/* The snapshot that any node last made a disk from. All say that they have it, as nodes with a warm pool
  * have the default base. */
 static struct {
     pthread_mutex_t mutex;
     char id[ID_SIZE];
-} fetched = {.mutex = PTHREAD_MUTEX_INITIALIZER};
+} cached = {.mutex = PTHREAD_MUTEX_INITIALIZER};
 
 static int agree(struct rpc_call *call, const void *request, void *reply, struct error *err)
 {
@@ -72,24 +72,23 @@ static int list_vms(struct rpc_call *call, const Berth__V1__Empty *request,
     return 0;
 }
 
-static int fetch(struct rpc_call *call, const Berth__V1__FetchSnapshotRequest *request,
-                 Berth__V1__Snapshot *reply, struct error *err)
+static int create_disk(struct rpc_call *call, const Berth__V1__CreateDiskRequest *request,
+                       Berth__V1__Disk *reply, struct error *err)
 {
-    LOCKED(&fetched.mutex);
-    if (request->n_chain > 0)
-        TEXT_COPY(fetched.id, request->chain[request->n_chain - 1]->snapshot_id);
+    LOCKED(&cached.mutex);
+    TEXT_COPY(cached.id, request->snapshot_id);
     return 0;
 }
 
 static int list_pool(struct rpc_call *call, const Berth__V1__Empty *request,
                      Berth__V1__ListPoolResponse *reply, struct error *err)
 {
-    LOCKED(&fetched.mutex);
+    LOCKED(&cached.mutex);
     reply->snapshots = arena_messages(rpc_call_arena(call), &berth__v1__snapshot__descriptor, 1);
     if (!reply->snapshots)
         return error_no_memory(err);
     reply->snapshots[reply->n_snapshots++]->snapshot_id =
-        arena_strdup(rpc_call_arena(call), fetched.id);
+        arena_strdup(rpc_call_arena(call), cached.id);
     return 0;
 }
 
@@ -101,8 +100,8 @@ static void fill(const ProtobufCServiceDescriptor *service, struct rpc_method *m
             methods[i] = (struct rpc_method)RPC_UNARY(name, restore);
         else if (text_equal(name, "ListVms"))
             methods[i] = (struct rpc_method)RPC_UNARY(name, list_vms);
-        else if (text_equal(name, "FetchSnapshot"))
-            methods[i] = (struct rpc_method)RPC_UNARY(name, fetch);
+        else if (text_equal(name, "CreateDisk"))
+            methods[i] = (struct rpc_method)RPC_UNARY(name, create_disk);
         else if (text_equal(name, "ListPool"))
             methods[i] = (struct rpc_method)RPC_UNARY(name, list_pool);
         else if (text_after(name, "Watch"))
