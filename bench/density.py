@@ -65,7 +65,7 @@ def burst(stack: Stack, count: int) -> tuple[list[object], float]:
 
 def list_times(stack: Stack) -> list[float]:
     with user.Session(stack) as session:
-        return [timed(partial(session.get, "/v1/sandboxes?page_size=5")) for _ in range(300)]
+        return [timed(partial(session.get, "/v1/sandboxes?page_size=5")) for _ in range(3000)]
 
 
 def idle_cost(stack: Stack, sandboxes: list[object], effort: Effort) -> Figure:

@@ -37,7 +37,7 @@ def compare(stack: Stack, box: Any, name: str, effort: Effort) -> Iterator[Figur
         return timed(write)
 
     ours, theirs = alternate(
-        effort.rounds(5),
+        effort.rounds(11),
         lambda: afresh(lambda: native("PUT", "files?path=big", data)),
         lambda: afresh(lambda: box.files.write("big", data, request_timeout=600)),
     )
