@@ -28,8 +28,8 @@ struct node {
     char vms[VMS_MAX][ID_SIZE];
 };
 
-/* The snapshot that any node last made a disk from. All say that they have it, as nodes with a warm pool
- * have the default base. */
+/* The snapshot that any node last made a disk from. All say that they have it, as nodes with a warm
+ * pool have the default base. */
 static struct {
     pthread_mutex_t mutex;
     char id[ID_SIZE];
