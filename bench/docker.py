@@ -2,6 +2,7 @@
 
 import atexit
 import functools
+import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ def image() -> str:
     """Of the same root file system as the template `base`. It lasts as long as the process."""
     name = f"berth-bench:{secrets.token_hex(4)}"
     run("docker", "import", artifact("rootfs") / "rootfs.tar", name, timeout=1800)
+    os.sync()  # or writing it back would delay a commit that is being timed
     atexit.register(run, "docker", "rmi", name)
     return name
 
