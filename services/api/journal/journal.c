@@ -23,6 +23,9 @@
 /* For a sandbox that another operation holds. Longer than a guest can stall one. */
 #define TURN_WAIT_MS 300000
 #define ATTEMPTS_AFTER_CRASH 2
+/* For a repeated call, whose first may be about to commit its operation. */
+#define ENTRY_WAIT_MS 5000
+#define ENTRY_POLL_MS 20
 
 struct journal {
     const struct operation_kind *const *kinds;
@@ -245,12 +248,16 @@ int journal_spawn(struct api *api, const struct journal_order *order, struct err
 static int await_earlier(struct operation *operation, struct rpc_call *call, struct error *err)
 {
     AUTO(waiter_end) struct waiter waiter = {.sandbox_id = operation->sandbox_id};
-    for (;;) {
+    for (int64_t entry_by_ms = clock_now_ms() + ENTRY_WAIT_MS;;) {
         struct error outcome;
         int ended = ledger_read_outcome(operation, &outcome, err);
-        if (ended < 0 && err->kind == ERROR_NOT_FOUND)
-            return error_set(err, ERROR_CONFLICT,
-                             "a call with this Idempotency-Key is still waiting for its turn");
+        if (ended < 0 && err->kind == ERROR_NOT_FOUND) {
+            if (clock_now_ms() >= entry_by_ms)
+                return error_set(err, ERROR_CONFLICT,
+                                 "a call with this Idempotency-Key is still waiting for its turn");
+            clock_sleep_ms(ENTRY_POLL_MS);
+            continue;
+        }
         if (ended < 0)
             return -1;
         if (ended > 0) {

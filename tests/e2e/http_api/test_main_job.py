@@ -6,6 +6,7 @@ import json
 import random
 import tarfile
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -179,3 +180,12 @@ def test_an_upload_that_is_refused_early_gives_the_reason(stack, box):
     full = upload(f"{box.path}/files?path=/tmp/small/big")
     assert (full.status, full.error["code"]) == (507, "resource_exhausted")
     assert "/tmp/small/big" in full.error["message"]
+
+
+def test_repeats_at_the_same_instant_all_get_the_result(stack, sandbox):
+    def change(key):
+        return stack.http.put(f"{sandbox.path}/policy", {}, headers={"Idempotency-Key": key}).status
+
+    with ThreadPoolExecutor(8) as pool:
+        for _ in range(10):
+            assert list(pool.map(change, [str(uuid.uuid4())] * 8)) == [200] * 8
