@@ -10,6 +10,7 @@ cli_dep = declare_dependency(
     'action.c',
     'build_input.c',
     'cert/authority.c',
+    'cert/crl.c',
     'client/api.c',
     'client/connection.c',
     'client/events.c',

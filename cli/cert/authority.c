@@ -5,7 +5,9 @@
 #include <openssl/x509v3.h>
 #include <string.h>
 
+#include "cli/cert/crl.h"
 #include "cli/library.h"
+#include "lib/rpc/crl_file.h"
 #include "lib/sys/cleanup.h"
 #include "lib/sys/file.h"
 #include "lib/sys/random.h"
@@ -139,7 +141,7 @@ static int save_pair(const struct pair *pair, const char *folder, const char *ce
 static int make_authority(const char *purpose, int64_t valid_s, struct pair *out, struct error *err)
 {
     static const char *const extensions[] = {"basicConstraints", "critical,CA:TRUE,pathlen:0",
-                                             "keyUsage", "critical,keyCertSign", NULL};
+                                             "keyUsage", "critical,keyCertSign,cRLSign", NULL};
     char id[ID_SIZE], name[ub_common_name];
     id_generate(id);
     text_format(name, sizeof(name), "Berth %s %s", purpose, id);
@@ -197,6 +199,11 @@ int authority_issue(const char *folder, const struct certificate_order *order, s
     if (!role || load_library(err) < 0 || read_authority(folder, &trusted, &authority, err) < 0)
         return -1;
 
+    AUTO(buffer_free) struct buffer revoked = {0};
+    if (crl_export(&(struct crl_authority){folder, &trusted, authority.certificate, authority.key},
+                   &revoked, err) < 0)
+        return -1;
+
     /* A node's service also answers to its bare role, for a caller that will take any node. */
     char host[ROLE_HOST_SIZE], hosts[2 * ROLE_HOST_SIZE + 16], path[PATH_MAX];
     role_host(role->name, order->identity.name, host);
@@ -220,7 +227,21 @@ int authority_issue(const char *folder, const struct certificate_order *order, s
         file_path(path, err, "%s/ca.crt", order->out) < 0 ||
         file_replace(path, trusted.data, trusted.size, 0644, true, err) < 0)
         return -1;
+    if (revoked.size && (file_path(path, err, "%s/" CRL_FILE_NAME, order->out) < 0 ||
+                         file_replace(path, revoked.data, revoked.size, 0644, true, err) < 0))
+        return -1;
     return save_pair(&made, order->out, "tls.crt", "tls.key", err);
+}
+
+int authority_revoke(const char *folder, const char *const *paths, struct error *err)
+{
+    AUTO(buffer_free) struct buffer trusted = {0};
+    AUTO(pair_free) struct pair authority = {0};
+    if (load_library(err) < 0 || read_authority(folder, &trusted, &authority, err) < 0)
+        return -1;
+    return crl_revoke(
+        &(struct crl_authority){folder, &trusted, authority.certificate, authority.key}, paths,
+        err);
 }
 
 int authority_certify_domain(const char *name, int64_t valid_s, const char *out, struct error *err)

@@ -1,8 +1,12 @@
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include "cli/cert/authority.h"
 #include "cli/invocation.h"
 #include "cli/output.h"
 #include "cli/verbs/verbs.h"
 #include "lib/config/config.h"
+#include "lib/rpc/crl_file.h"
 #include "lib/sys/file.h"
 #include "lib/text/quantity.h"
 
@@ -109,6 +113,45 @@ static int run_node(struct invocation *call, struct error *err)
     return issue_kind(call, ROLE_NODE_SERVICE, id, destination(call, id), err);
 }
 
+/* What `given` stands for, ending with NULL: a file, a folder's tls.crt, or those of its services.
+ */
+static const char **find_certificates(struct arena *arena, const char *given)
+{
+    size_t role_count = 0, count = 0;
+    while (roles[role_count].name)
+        role_count++;
+    const char **paths = (const char **)arena_alloc(arena, role_count + 2, sizeof(*paths));
+    struct stat status;
+    if (paths && (stat(given, &status) < 0 || !S_ISDIR(status.st_mode)))
+        paths[count++] = given;
+    for (size_t i = 0; paths && i <= role_count; i++) {
+        const char *path = i < role_count
+                               ? arena_printf(arena, "%s/%s/tls.crt", given, roles[i].name)
+                               : arena_printf(arena, "%s/tls.crt", given);
+        if (path && access(path, F_OK) == 0)
+            paths[count++] = path;
+    }
+    return paths;
+}
+
+static int run_revoke(struct invocation *call, struct error *err)
+{
+    char folder[PATH_MAX], list[PATH_MAX];
+    const char *given = call->arguments[0];
+    const char **paths = find_certificates(&call->arena, given);
+    if (!paths || call->arena.failed)
+        return error_no_memory(err);
+    if (!*paths)
+        return error_set(err, ERROR_INVALID, "%s holds no tls.crt, nor a service's folder with one",
+                         given);
+    if (find_authority(call, folder, err) < 0 ||
+        file_path(list, err, "%s/" CRL_FILE_NAME, folder) < 0 ||
+        authority_revoke(folder, paths, err) < 0)
+        return -1;
+    output_line(list);
+    return 0;
+}
+
 static const struct verb init = {
     .name = "init",
     .summary = "Make a cluster's certificate authority, and print its folder",
@@ -154,8 +197,26 @@ static const struct verb issue = {
     .run = run_issue,
 };
 
+static const struct verb revoke_verb = {
+    .name = "revoke",
+    .arguments = "CERTIFICATE",
+    .summary = "Add a certificate to the authority's revocation list, and print that file",
+    .details =
+        "CERTIFICATE is a tls.crt, its folder, or a folder from 'node' or 'services', which\n"
+        "stands for all three in it. It takes effect once you copy the list, ca.crl, to\n"
+        "each service's folder, beside its ca.crt. No service needs a restart.\n"
+        "\n"
+        "Example:\n"
+        "  berth cert revoke edge-proxy --ca ca\n"
+        "  for folder in control/*/; do cp ca/ca.crl \"$folder\"; done\n",
+    .flags = {authority_flags},
+    .least_arguments = 1,
+    .most_arguments = 1,
+    .run = run_revoke,
+};
+
 const struct verb cert_verb = {
     .name = "cert",
-    .summary = "Make the certificates for gRPC over TCP",
-    .subverbs = (const struct verb *const[]){&init, &services, &node, &issue, NULL},
+    .summary = "Make and revoke the certificates for gRPC over TCP",
+    .subverbs = (const struct verb *const[]){&init, &services, &node, &issue, &revoke_verb, NULL},
 };
