@@ -64,7 +64,7 @@ void confine_allow_listener(struct ruleset *rules, const char *service)
 
 static void allow_certificate(struct ruleset *rules, const char *service)
 {
-    static const char *const names[] = {"ca.crt", "tls.crt", "tls.key"};
+    static const char *const names[] = {"ca.crl", "ca.crt", "tls.crt", "tls.key"};
     const char *given = config_text("BERTH_TLS_DIR", NULL);
     if (!given)
         return;

@@ -5,15 +5,22 @@
 #include <openssl/x509v3.h>
 #include <string.h>
 
+#include "lib/rpc/crl_file.h"
 #include "lib/sys/cleanup.h"
 
 typedef STACK_OF(X509) certificate_list;
+typedef STACK_OF(X509_CRL) crl_list;
+
+struct revocations {
+    crl_list *lists;
+};
 
 /* What has been parsed. Freeing it also clears OpenSSL's errors, which gRPC would take for its
  * own. */
 struct parsed {
     certificate_list *chain;
     certificate_list *authorities;
+    crl_list *lists;
     GENERAL_NAMES *names;
     EVP_PKEY *key;
     X509_STORE_CTX *verifier;
@@ -24,6 +31,7 @@ static void parsed_free(struct parsed *parsed)
     X509_STORE_CTX_free(parsed->verifier);
     EVP_PKEY_free(parsed->key);
     GENERAL_NAMES_free(parsed->names);
+    sk_X509_CRL_pop_free(parsed->lists, X509_CRL_free);
     sk_X509_pop_free(parsed->authorities, X509_free);
     sk_X509_pop_free(parsed->chain, X509_free);
     ERR_clear_error();
@@ -95,4 +103,76 @@ int certificate_verify(const char *chain, const char *key, const char *authoriti
         return error_set(err, ERROR_INVALID, "tls.crt does not verify against ca.crt: %s",
                          X509_verify_cert_error_string(X509_STORE_CTX_get_error(parsed.verifier)));
     return 0;
+}
+
+/* An authority's key usage is not asked for, as one without cRLSign could revoke nothing. */
+static bool is_signed_by_one_of(X509_CRL *list, const certificate_list *authorities)
+{
+    for (int i = 0; i < sk_X509_num(authorities); i++) {
+        const X509 *authority = sk_X509_value(authorities, i);
+        if (X509_NAME_cmp(X509_CRL_get_issuer(list), X509_get_subject_name(authority)) == 0 &&
+            X509_CRL_verify(list, X509_get0_pubkey(authority)) == 1)
+            return true;
+    }
+    return false;
+}
+
+int revocations_read(const char *pem, const char *authorities, struct revocations **out,
+                     struct error *err)
+{
+    AUTO(parsed_free) struct parsed parsed = {.lists = sk_X509_CRL_new_null()};
+    if (!parsed.lists || !read_list(authorities, strlen(authorities), &parsed.authorities))
+        return error_no_memory(err);
+    BIO *bio = BIO_new_mem_buf(pem, -1);
+    for (X509_CRL *next; bio && (next = PEM_read_bio_X509_CRL(bio, NULL, NULL, NULL));) {
+        if (!sk_X509_CRL_push(parsed.lists, next))
+            X509_CRL_free(next);
+    }
+    BIO_free(bio);
+    if (!crl_file_is_whole(pem, (size_t)sk_X509_CRL_num(parsed.lists)))
+        return error_set(err, ERROR_INVALID, "it is damaged: it must hold only whole PEM CRLs");
+    for (int i = 0; i < sk_X509_CRL_num(parsed.lists); i++) {
+        if (!is_signed_by_one_of(sk_X509_CRL_value(parsed.lists, i), parsed.authorities))
+            return error_set(err, ERROR_INVALID,
+                             "a list in it is not signed by any authority in ca.crt");
+    }
+
+    struct revocations *read = malloc(sizeof(*read));
+    if (!read)
+        return error_no_memory(err);
+    read->lists = TAKE(parsed.lists);
+    *out = read;
+    return 0;
+}
+
+size_t revocations_count(const struct revocations *revocations)
+{
+    size_t count = 0;
+    for (int i = 0; revocations && i < sk_X509_CRL_num(revocations->lists); i++) {
+        X509_CRL *list = sk_X509_CRL_value(revocations->lists, i);
+        int entries = sk_X509_REVOKED_num(X509_CRL_get_REVOKED(list));
+        count += entries > 0 ? (size_t)entries : 0;
+    }
+    return count;
+}
+
+bool revocations_have(const struct revocations *revocations, const char *pem)
+{
+    if (!revocations)
+        return false;
+    AUTO(parsed_free) struct parsed parsed = {0};
+    X509 *leaf = read_list(pem, strlen(pem), &parsed.chain);
+    for (int i = 0; leaf && i < sk_X509_CRL_num(revocations->lists); i++) {
+        if (X509_CRL_get0_by_cert(sk_X509_CRL_value(revocations->lists, i), NULL, leaf) == 1)
+            return true;
+    }
+    return !leaf;
+}
+
+void revocations_free(struct revocations *revocations)
+{
+    if (!revocations)
+        return;
+    sk_X509_CRL_pop_free(revocations->lists, X509_CRL_free);
+    free(revocations);
 }

@@ -1,10 +1,13 @@
 #include "lib/rpc/identity.h"
 
+#include <errno.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "lib/config/config.h"
 #include "lib/log/log.h"
 #include "lib/rpc/certificate.h"
+#include "lib/rpc/crl_file.h"
 #include "lib/rpc/tls.h"
 #include "lib/sys/cleanup.h"
 #include "lib/sys/clock.h"
@@ -23,6 +26,7 @@ struct files {
 };
 
 static char folder[PATH_MAX];
+static const char *outer_folder; /* BERTH_TLS_DIR, if `folder` is inside it */
 static struct rpc_identity own;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -31,6 +35,15 @@ static int64_t expires_s;
 static unsigned current_generation;
 static int64_t reread_at_ms;
 static char last_complaint[ERROR_MESSAGE_MAX];
+
+/* It is taken up apart from the other files, so that a fault in one does not hold back the other.
+ */
+static struct {
+    struct revocations *lists;
+    struct buffer text;
+    unsigned generation; /* in which it was checked against ca.crt */
+    char last_complaint[ERROR_MESSAGE_MAX];
+} revoked;
 
 static void files_free(struct files *files)
 {
@@ -41,10 +54,10 @@ static void files_free(struct files *files)
     buffer_free(&files->authorities);
 }
 
-static int read_file(const char *name, struct buffer *out, struct error *err)
+static int read_file(const char *name, size_t limit, struct buffer *out, struct error *err)
 {
     char path[PATH_MAX];
-    if (file_path(path, err, "%s/%s", folder, name) < 0 || file_read(path, FILE_MAX, out, err) < 0)
+    if (file_path(path, err, "%s/%s", folder, name) < 0 || file_read(path, limit, out, err) < 0)
         return -1;
     return out->size ? 0 : error_set(err, ERROR_INVALID, "%s is empty", path);
 }
@@ -60,8 +73,9 @@ static bool is_current(const struct files *files)
 static int take_up(const char *role, struct error *err)
 {
     AUTO(files_free) struct files files = {0};
-    if (read_file("ca.crt", &files.authorities, err) < 0 ||
-        read_file("tls.crt", &files.chain, err) < 0 || read_file("tls.key", &files.key, err) < 0)
+    if (read_file("ca.crt", FILE_MAX, &files.authorities, err) < 0 ||
+        read_file("tls.crt", FILE_MAX, &files.chain, err) < 0 ||
+        read_file("tls.key", FILE_MAX, &files.key, err) < 0)
         return -1;
     if (is_current(&files))
         return 0;
@@ -88,6 +102,59 @@ static int take_up(const char *role, struct error *err)
     return 1;
 }
 
+/* A link that leads nowhere counts, and so does a file that cannot be looked at. */
+static bool has_list(const char *where)
+{
+    char path[PATH_MAX];
+    struct stat status;
+    text_format(path, sizeof(path), "%s/" CRL_FILE_NAME, where);
+    return lstat(path, &status) == 0 || errno != ENOENT;
+}
+
+/* Leaves `out` empty if there is no list. */
+static int read_list(struct buffer *out, struct error *err)
+{
+    if (has_list(folder))
+        return read_file(CRL_FILE_NAME, CRL_FILE_MAX, out, err);
+    /* A confined service cannot read there, since the other services' keys lie below. */
+    if (outer_folder && has_list(outer_folder))
+        return error_set(err, ERROR_INVALID, "%s/" CRL_FILE_NAME " must be copied into %s",
+                         outer_folder, folder);
+    return 0;
+}
+
+static int take_up_list(struct error *err)
+{
+    AUTO(buffer_free) struct buffer text = {0};
+    if (read_list(&text, err) < 0)
+        return -1;
+    bool changed = text.size != revoked.text.size ||
+                   (text.size && memcmp(text.data, revoked.text.data, text.size) != 0);
+    if (!changed && revoked.generation == current_generation)
+        return 0;
+
+    struct revocations *lists = NULL;
+    if (text.size && revocations_read(text.data, current.authorities.data, &lists, err) < 0)
+        return error_wrap(err, "%s/" CRL_FILE_NAME, folder);
+    revocations_free(revoked.lists);
+    revoked.lists = lists;
+    buffer_free(&revoked.text);
+    revoked.text = text;
+    text = (struct buffer){0};
+    if (changed)
+        current_generation++;
+    revoked.generation = current_generation;
+
+    if (changed && lists)
+        log_info("took up %s/" CRL_FILE_NAME ", which revokes %zu", folder,
+                 revocations_count(lists));
+    else if (changed)
+        log_warn("%s/" CRL_FILE_NAME " is gone, so no certificate is revoked", folder);
+    if (revocations_have(lists, current.chain.data))
+        log_warn("%s/tls.crt is revoked: issue this service a new certificate", folder);
+    return 0;
+}
+
 /* With the lock held. Files that are caught half replaced do not pass, and are tried again. */
 static void refresh(void)
 {
@@ -101,6 +168,11 @@ static void refresh(void)
     else if (result < 0 && !text_equal(err.message, last_complaint))
         log_warn("keeping the certificate in use: %s", err.message);
     TEXT_COPY(last_complaint, err.message);
+
+    err = (struct error){0};
+    if (take_up_list(&err) < 0 && !text_equal(err.message, revoked.last_complaint))
+        log_warn("keeping the revocation list in use: %s", err.message);
+    TEXT_COPY(revoked.last_complaint, err.message);
 }
 
 int rpc_identity_load(const char *role, struct error *err)
@@ -110,7 +182,10 @@ int rpc_identity_load(const char *role, struct error *err)
         return 0;
     if (file_path(folder, err, "%s/%s", given, role) < 0 || access(folder, F_OK) < 0)
         TEXT_COPY(folder, given);
-    return take_up(role, err) < 0 ? error_wrap(err, "BERTH_TLS_DIR") : 0;
+    outer_folder = text_equal(folder, given) ? NULL : given;
+    if (take_up(role, err) < 0 || take_up_list(err) < 0)
+        return error_wrap(err, "BERTH_TLS_DIR");
+    return 0;
 }
 
 const struct rpc_identity *rpc_own_identity(void)
@@ -139,11 +214,27 @@ unsigned tls_generation(void)
     return current_generation;
 }
 
-grpc_channel_credentials *tls_client_credentials(void)
+bool tls_is_revoked(const char *pem)
 {
     LOCKED(&lock);
+    return revocations_have(revoked.lists, pem);
+}
+
+/* gRPC asks in each handshake. A new list is a new generation, for which channels connect anew. */
+static int check_server(const char *host, const char *pem, void *unused)
+{
+    if (!tls_is_revoked(pem))
+        return 0;
+    log_refusal("refused to call %s: its certificate is revoked", host);
+    return 1;
+}
+
+grpc_channel_credentials *tls_client_credentials(void)
+{
+    static const grpc_ssl_verify_peer_options checks = {.verify_peer_callback = check_server};
+    LOCKED(&lock);
     grpc_ssl_pem_key_cert_pair pair = {current.key.data, current.chain.data};
-    return grpc_ssl_credentials_create_ex(current.authorities.data, &pair, NULL, NULL);
+    return grpc_ssl_credentials_create_ex(current.authorities.data, &pair, &checks, NULL);
 }
 
 /* gRPC asks before each handshake. */

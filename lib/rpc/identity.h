@@ -8,8 +8,8 @@
 /* This process's certificate, which it shows on every gRPC connection over TCP. The files are read
  * again, at most once a second, when a connection or a call needs them. */
 
-/* Reads ca.crt, tls.crt and tls.key from the folder `role` in BERTH_TLS_DIR, or else from that
- * folder itself. Does nothing if it is unset. Call it once, before starting threads. */
+/* Reads ca.crt, tls.crt, tls.key and any ca.crl from the folder `role` in BERTH_TLS_DIR, or else
+ * from that folder itself. Does nothing if it is unset. Call it once, before starting threads. */
 int rpc_identity_load(const char *role, struct error *err);
 
 /* NULL if there is no certificate. Lasts for good. */

@@ -13,6 +13,8 @@
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct remembered {
     struct certificate certificate;
+    bool is_revoked;
+    unsigned generation; /* of the files that said so */
     char pem[];
 } * remembered[REMEMBERED];
 
@@ -24,22 +26,27 @@ static struct remembered **slot_for(const char *pem)
     return &remembered[hash % REMEMBERED];
 }
 
-static int recall_or_read(const char *pem, struct certificate *out, struct error *err)
+static int recall_or_read(const char *pem, struct certificate *out, bool *out_revoked,
+                          struct error *err)
 {
+    unsigned generation = tls_generation();
     struct remembered **slot = slot_for(pem);
     LOCKED(&lock);
-    if (!*slot || !text_equal((*slot)->pem, pem)) {
+    if (!*slot || (*slot)->generation != generation || !text_equal((*slot)->pem, pem)) {
         size_t size = strlen(pem);
         AUTO(drop_memory) struct remembered *fresh = malloc(sizeof(*fresh) + size + 1);
         if (!fresh)
             return error_no_memory(err);
         if (certificate_read(pem, size, &fresh->certificate, err) < 0)
             return -1;
+        fresh->is_revoked = tls_is_revoked(pem);
+        fresh->generation = generation;
         memcpy(fresh->pem, pem, size + 1);
         free(*slot);
         *slot = TAKE(fresh);
     }
     *out = (*slot)->certificate;
+    *out_revoked = (*slot)->is_revoked;
     return 0;
 }
 
@@ -62,13 +69,16 @@ int tls_identify(grpc_call *call, struct rpc_identity *out, struct error *err)
         return 0;
 
     struct certificate shown;
-    if (recall_or_read(property(context, GRPC_X509_PEM_CERT_PROPERTY_NAME), &shown, err) < 0)
+    bool is_revoked;
+    if (recall_or_read(property(context, GRPC_X509_PEM_CERT_PROPERTY_NAME), &shown, &is_revoked,
+                       err) < 0)
         return error_set(err, ERROR_UNAUTHENTICATED, "the caller has no identity: %s",
                          err->message);
     char host[ROLE_HOST_SIZE];
-    if (time(NULL) > shown.expires_s)
-        return error_set(err, ERROR_UNAUTHENTICATED, "the certificate of %s has expired",
-                         role_host(shown.identity.role, shown.identity.name, host));
+    if (is_revoked || time(NULL) > shown.expires_s)
+        return error_set(err, ERROR_UNAUTHENTICATED, "the certificate of %s %s",
+                         role_host(shown.identity.role, shown.identity.name, host),
+                         is_revoked ? "is revoked" : "has expired");
     *out = shown.identity;
     return 1;
 }

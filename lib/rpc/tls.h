@@ -16,6 +16,9 @@ int tls_identify(grpc_call *call, struct rpc_identity *out, struct error *err);
 /* A number that changes when new files have been taken up. */
 unsigned tls_generation(void);
 
+/* Whether ca.crl lists this certificate. It is slow, and the answer lasts for a generation. */
+bool tls_is_revoked(const char *pem);
+
 /* From the files as they are now. The caller releases the result. */
 grpc_channel_credentials *tls_client_credentials(void);
 

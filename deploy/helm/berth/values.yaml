@@ -24,7 +24,7 @@ secrets:
   store: berth-store
   # The keys admin.key and master.key.
   keys: berth-keys
-  # Each of these holds ca.crt, tls.crt and tls.key, from `berth cert services`.
+  # Each of these holds ca.crt, tls.crt, tls.key and any ca.crl, from `berth cert services`.
   apiTls: berth-api-tls
   templateTls: berth-template-tls
   credentialTls: berth-credential-tls

@@ -22,6 +22,10 @@ class Authority:
         out = self.folder / "-".join((role, *name))
         return Path(self.cert("issue", role, *name, "--out", out, "--valid", valid).out)
 
+    def revoke(self, certificate):
+        """Returns the list's path."""
+        return Path(self.cert("revoke", certificate).out)
+
     def issue_host(self, node, valid="1d"):
         """Returns a BERTH_TLS_DIR for all six services. A second call renews them."""
         out = self.folder / f"host-{node}"
