@@ -98,8 +98,11 @@ static int pause_sandbox(struct e2b_call *call, struct error *err)
     if (e2b_is_paused(sandbox))
         return error_set(err, ERROR_PRECONDITION, "sandbox %s is already paused", sandbox->id);
     if (e2b_flag(call->body, "requireHealthyGuest", false) &&
-        e2b_ask(call, PROCESSES, "ListProcesses", reference(call), NULL, err) < 0)
+        e2b_ask(call, PROCESSES, "ListProcesses", reference(call), NULL, err) < 0) {
+        if (error_retry_seconds(err) > 0)
+            return -1; /* the caller is over its rate, and the guest was not asked */
         return error_set(err, ERROR_UNAVAILABLE, "the guest does not answer: %s", err->message);
+    }
     if (e2b_ask(call, SANDBOXES, "SuspendSandbox", reference(call), &sandbox, err) == 0)
         return note_pause(call, sandbox, err);
     /* The SDK takes 409 to mean that all is well. */

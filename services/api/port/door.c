@@ -9,6 +9,7 @@
 #include "lib/text/quantity.h"
 #include "lib/text/text.h"
 #include "services/api/http/door.h"
+#include "services/api/http/reply.h"
 #include "services/api/http/splice.h"
 #include "services/api/port/answer.h"
 #include "services/api/port/pass.h"
@@ -38,8 +39,6 @@ static void refuse(const struct proxy *proxy, int status, const char *message)
     json_auto_t *body = json_pack("{ss si ss si}", "sandboxId", proxy->address.sandbox_id, "port",
                                   proxy->address.port, "message", message, "code", status);
     AUTO(drop_memory) char *text = json_dumps(body, JSON_COMPACT);
-    if (status == 429 || status == 503)
-        http_add_header(proxy->http, "Retry-After", "1");
     http_add_header(proxy->http, "X-Content-Type-Options", "nosniff");
     http_respond(proxy->http, (unsigned)status, "application/json", text, text ? strlen(text) : 0);
 }
@@ -56,12 +55,14 @@ static void refuse_for(const struct proxy *proxy, const struct error *failure)
         refuse(proxy, 403, failure->message);
         break;
     case ERROR_EXHAUSTED:
+        reply_advise_retry(proxy->http, 429, failure);
         refuse(proxy, 429, failure->message);
         break;
     default:
         if (failure->kind != ERROR_CANCELLED)
             log_info("reach port %u of sandbox %s: %s", proxy->address.port,
                      proxy->address.sandbox_id, failure->message);
+        reply_advise_retry(proxy->http, 503, failure);
         refuse(proxy, 503, "The sandbox cannot be reached at the moment");
     }
 }

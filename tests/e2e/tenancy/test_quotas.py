@@ -7,6 +7,7 @@ from pathlib import Path
 import grpc
 import pytest
 
+from ports.visitor import Site, trust
 from support import BIN, Sandboxes, wait_until
 from support.grpc_client import Grpc
 from support.http_client import Http
@@ -220,6 +221,38 @@ def test_the_last_call_that_the_rate_allows_can_be_asynchronous(tenant):
         sandboxes.adopt(begun.json["sandbox_id"])
         limit(tenant, "--rate", "none")
     assert begun.status == 202
+
+
+def test_a_port_and_a_connect_call_say_how_long_to_wait(stack, tenant):
+    exports = stack.exports()
+    with Sandboxes(tenant.one) as sandboxes:
+        sandbox = sandboxes.create()
+        url = f"https://8000-{sandbox.id}.{exports['E2B_DOMAIN']}"
+        site = Site(url, trust(exports["SSL_CERT_FILE"]), tenant.one.key)
+        token = tenant.one.http.get(f"/sandboxes/{sandbox.id}").json["envdAccessToken"]
+
+        def connect_call(**options):
+            headers = {"X-Access-Token": token}
+            http = tenant.one.http.with_key(None)
+            return http.post("/process.Process/List", {}, headers=headers, **options)
+
+        limit(tenant, "--rate", "2/d")
+        assert "port is not open" in site.get("/", expect=502).json["message"]
+        connect_call()
+        refusals = site.get("/", expect=429), connect_call(expect=429)
+        assert refusals[1].json["code"] == "resource_exhausted"
+        for refused in refusals:
+            assert 42000 < int(refused.headers["Retry-After"]) <= 43200
+
+
+def test_a_pause_that_meets_the_rate_does_not_blame_the_guest(tenant):
+    with Sandboxes(tenant.one) as sandboxes:
+        path, body = f"/sandboxes/{sandboxes.create().id}/pause", {"requireHealthyGuest": True}
+        limit(tenant, "--rate", "1/d")  # enough to find the sandbox, but not to ask its guest
+        refused = tenant.one.http.post(path, body, expect=429)
+        assert 85000 < int(refused.headers["Retry-After"]) <= 86400
+        limit(tenant, "--rate", "none")
+        tenant.one.http.post(path, body)
 
 
 RULES = {"a.test": [{"transform": {"headers": {"Key": "value"}}}]}
