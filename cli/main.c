@@ -57,6 +57,7 @@ static const struct verb *const verbs[] = {
     &org_verb,
     &project_verb,
     &key_verb,
+    &token_verb,
     &cert_verb,
 
     /* About this program */

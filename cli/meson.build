@@ -84,6 +84,7 @@ cli_verbs = files(
   'verbs/suspend.c',
   'verbs/template.c',
   'verbs/template_build.c',
+  'verbs/token.c',
   'verbs/volume.c',
   'verbs/wake.c',
   'verbs/watch.c',

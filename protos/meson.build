@@ -21,6 +21,7 @@ proto_names = [
   'process',
   'template',
   'tenancy',
+  'token',
   'vault',
   'vm',
   'vm_storage',

@@ -70,6 +70,7 @@ static const struct verb rm = {
     .alias = "delete",
     .arguments = "ID...",
     .summary = "Revoke API keys, by the ids that 'berth key ls' shows",
+    .details = "Tokens that a key has fetched outlive it: 'berth token revoke' ends those.\n",
     .least_arguments = 1,
     .most_arguments = VERB_ANY_NUMBER,
     .run = run_rm,

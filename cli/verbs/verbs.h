@@ -37,6 +37,7 @@ extern const struct verb set_verb;
 extern const struct verb show_verb;
 extern const struct verb suspend_verb;
 extern const struct verb template_verb;
+extern const struct verb token_verb;
 extern const struct verb volume_verb;
 extern const struct verb wake_verb;
 extern const struct verb watch_verb;

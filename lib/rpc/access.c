@@ -54,6 +54,7 @@ static const struct permit {
     {"api",        "api-client",        "berth.v1.ProcessService",                  ANY},
     {"api",        "api-client",        "berth.v1.FileService",                     ANY},
     {"api",        "api-client",        "berth.v1.PortService",                     ANY},
+    {"api",        "api-client",        "berth.v1.TokenService",                    ANY},
     {"api",        "api-client",        "berth.v1.TunnelService",                   ANY},
     {"api",        "api-client",        "berth.v1.BuildService",                    ANY},
     {"api",        "api-client",        "berth.v1.NamedVolumeService",              ANY},

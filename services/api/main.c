@@ -90,19 +90,13 @@ static void close_api(void *context)
 int main(int argc, char **argv)
 {
     static const struct rpc_service *const services[] = {
-        &sandbox_service,
-        &platform_service,
-        &process_relay,
-        &file_relay,
-        &tenancy_service,
-        &secret_service,
-        &audit_service,
-        &build_service,
-        &named_volume_service,
-        &port_service,
-        &tunnel_relay,
-        &membership_service,
-        NULL,
+        &sandbox_service,      &platform_service,
+        &process_relay,        &file_relay,
+        &tenancy_service,      &secret_service,
+        &audit_service,        &build_service,
+        &named_volume_service, &port_service,
+        &token_service,        &tunnel_relay,
+        &membership_service,   NULL,
     };
     struct api api = {0};
     const struct service service = {

@@ -17,14 +17,15 @@ int e2b_access_find(const struct api *api, const char *sandbox_id, struct arena 
         PROJECT_ID,
         ASLEEP,
         WAKES,
-        ANNOTATION
+        ANNOTATION,
+        TOKEN_ROUND
     };
     struct db_rows rows = {0};
     if (id_is_valid(sandbox_id) &&
         db_query(api->db,
                  "SELECT project_id, state NOT IN ('creating', 'running') AND NOT interrupted"
                  " OR suspend_at_expiry AND state <> 'creating' AND expires_at <= now(),"
-                 " NOT manual_wake AND state <> 'failed', annotation"
+                 " NOT manual_wake AND state <> 'failed', annotation, token_round"
                  " FROM sandboxes WHERE id = $1 AND state <> 'deleted'"
                  " AND (suspend_at_expiry OR (expires_at <= now()) IS NOT TRUE)",
                  DB_ARGS(DB_TEXT(sandbox_id)), arena, &rows, err) < 0)
@@ -43,8 +44,9 @@ int e2b_access_find(const struct api *api, const char *sandbox_id, struct arena 
     };
     TEXT_COPY(out->sandbox_id, sandbox_id);
     const char *project_id = db_text(&rows, 0, PROJECT_ID);
-    if (token_make(api, TOKEN_SANDBOX, project_id, sandbox_id, out->envd_token, err) < 0 ||
-        token_make(api, TOKEN_TRAFFIC, project_id, sandbox_id, out->traffic_token, err) < 0)
+    int64_t round = db_int(&rows, 0, TOKEN_ROUND);
+    if (token_make(api, TOKEN_SANDBOX, project_id, sandbox_id, round, out->envd_token, err) < 0 ||
+        token_make(api, TOKEN_TRAFFIC, project_id, sandbox_id, round, out->traffic_token, err) < 0)
         return -1;
     out->authorization = arena_printf(arena, "Bearer %s", out->envd_token);
     return arena->failed ? error_no_memory(err) : 0;
@@ -76,7 +78,7 @@ static int search(const struct api *api, bool (*matches)(const char *token, void
     struct db_rows rows;
     if (fault_point("signed-url-search", err) < 0 ||
         db_query(api->db,
-                 "SELECT project_id, id FROM (SELECT project_id, id FROM sandboxes"
+                 "SELECT * FROM (SELECT project_id, id, token_round FROM sandboxes"
                  " WHERE state = 'running' OR interrupted"
                  " OR state IN ('paused', 'suspended') AND NOT manual_wake"
                  " ORDER BY state = 'running' DESC, seq DESC LIMIT $1) AS live ORDER BY project_id",
@@ -85,7 +87,8 @@ static int search(const struct api *api, bool (*matches)(const char *token, void
     for (int row = 0; row < rows.count; row++) {
         char token[TOKEN_SIZE];
         const char *id = db_text(&rows, row, 1);
-        if (token_make(api, TOKEN_SANDBOX, db_text(&rows, row, 0), id, token, err) < 0)
+        if (token_make(api, TOKEN_SANDBOX, db_text(&rows, row, 0), id, db_int(&rows, row, 2), token,
+                       err) < 0)
             return -1;
         if (matches(token, context))
             return e2b_access_find(api, id, arena, out, err);

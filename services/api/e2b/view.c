@@ -108,8 +108,12 @@ static json_t *make_view(const Berth__V1__Sandbox *sandbox, json_t *more, struct
 json_t *e2b_view_handle(struct e2b_call *call, const Berth__V1__Sandbox *sandbox, struct error *err)
 {
     char envd[TOKEN_SIZE], traffic[TOKEN_SIZE];
-    if (token_make(call->api, TOKEN_SANDBOX, sandbox->project_id, sandbox->id, envd, err) < 0 ||
-        token_make(call->api, TOKEN_TRAFFIC, sandbox->project_id, sandbox->id, traffic, err) < 0)
+    int64_t round;
+    if (token_find_round(call->api, TOKEN_SANDBOX, sandbox->id, &round, err) < 0 ||
+        token_make(call->api, TOKEN_SANDBOX, sandbox->project_id, sandbox->id, round, envd, err) <
+            0 ||
+        token_make(call->api, TOKEN_TRAFFIC, sandbox->project_id, sandbox->id, round, traffic,
+                   err) < 0)
         return NULL;
     return make_view(sandbox,
                      json_pack("{ss ss ss*}", "envdAccessToken", envd, "trafficAccessToken",

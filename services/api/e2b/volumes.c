@@ -22,7 +22,10 @@ static int reply_with_token(struct e2b_call *call, const Berth__V1__Volume *volu
                             struct error *err)
 {
     char token[TOKEN_SIZE];
-    if (token_make(call->api, TOKEN_VOLUME, call->caller.project_id, volume->id, token, err) < 0)
+    int64_t round;
+    if (token_find_round(call->api, TOKEN_VOLUME, volume->id, &round, err) < 0 ||
+        token_make(call->api, TOKEN_VOLUME, call->caller.project_id, volume->id, round, token,
+                   err) < 0)
         return -1;
     return e2b_reply(call,
                      json_pack("{ss ss ss ss*}", "volumeID", volume->name, "name", volume->name,

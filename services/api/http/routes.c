@@ -7,6 +7,7 @@
 #include "berth/v1/port.pb-c.h"
 #include "berth/v1/process.pb-c.h"
 #include "berth/v1/tenancy.pb-c.h"
+#include "berth/v1/token.pb-c.h"
 #include "berth/v1/vault.pb-c.h"
 
 #define SERVICE(name) (&berth__v1__##name##_service__descriptor)
@@ -66,6 +67,9 @@ const struct native_route routes[] = {
     ROUTE(PUT, SANDBOX "/ports/{port}", port, "ExposePort"),
     ROUTE(DELETE, SANDBOX "/ports/{port}", port, "ClosePort"),
     ROUTE(GET, SANDBOX "/ports/{port}:connect", tunnel, "Connect", ROUTE_TUNNEL),
+
+    ROUTE(DELETE, SANDBOX "/tokens", token, "RevokeSandboxTokens"),
+    ROUTE(DELETE, VOLUME "/tokens", token, "RevokeVolumeTokens"),
 
     ROUTE(GET, "/templates", build, "ListTemplates"),
     ROUTE(GET, "/templates/{name}", build, "GetTemplate"),

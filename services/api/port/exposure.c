@@ -15,10 +15,12 @@
 #define EXPOSED_MAX 100
 
 #define COLUMNS "port, is_public, grant_id"
+#define COLUMNS_READ COLUMNS ", (SELECT token_round FROM sandboxes WHERE id = sandbox_id)"
 enum {
     PORT,
     IS_PUBLIC,
     GRANT_ID,
+    TOKEN_ROUND,
     PROJECT_ID
 };
 
@@ -35,8 +37,8 @@ int exposure_find(const struct api *api, const char *sandbox_id, uint16_t port,
     AUTO(arena_free) struct arena arena = {0};
     struct db_rows rows;
     if (db_query(api->db,
-                 "SELECT " COLUMNS ", project_id FROM ports JOIN sandboxes ON id = sandbox_id"
-                 " WHERE sandbox_id = $1 AND port = $2",
+                 "SELECT " COLUMNS ", token_round, project_id FROM ports"
+                 " JOIN sandboxes ON id = sandbox_id WHERE sandbox_id = $1 AND port = $2",
                  DB_ARGS(DB_TEXT(sandbox_id), DB_INT(port)), &arena, &rows, err) < 0)
         return -1;
     *out = (struct exposure){0};
@@ -44,7 +46,7 @@ int exposure_find(const struct api *api, const char *sandbox_id, uint16_t port,
         return 0;
     out->is_public = db_bool(&rows, 0, IS_PUBLIC);
     return token_make(api, TOKEN_TRAFFIC, db_text(&rows, 0, PROJECT_ID),
-                      db_text(&rows, 0, GRANT_ID), out->token, err);
+                      db_text(&rows, 0, GRANT_ID), db_int(&rows, 0, TOKEN_ROUND), out->token, err);
 }
 
 /* A domain with no port is on 443, even if it is a proxy in front that has the certificate. */
@@ -58,7 +60,7 @@ static int describe(struct rpc_call *call, const char *sandbox_id, const struct 
 {
     char token[TOKEN_SIZE];
     if (token_make(rpc_call_context(call), TOKEN_TRAFFIC, auth_principal(call)->project_id,
-                   db_text(rows, row, GRANT_ID), token, err) < 0)
+                   db_text(rows, row, GRANT_ID), db_int(rows, row, TOKEN_ROUND), token, err) < 0)
         return -1;
     out->port = (uint32_t)db_int(rows, row, PORT);
     out->public_ = db_bool(rows, row, IS_PUBLIC);
@@ -100,13 +102,14 @@ static int expose_port(struct rpc_call *call, const Berth__V1__ExposePortRequest
     struct db_rows rows;
     if (check_exposable(request->port, err) < 0 || db_begin(api->db, &transaction, err) < 0 ||
         find_sandbox(call, transaction, request->sandbox_id, err) < 0 ||
-        db_query(transaction,
-                 "INSERT INTO ports (sandbox_id, " COLUMNS ") SELECT $1::text, $2::int, $3, $4"
-                 " WHERE (SELECT count(*) FROM ports WHERE sandbox_id = $1 AND port <> $2) < $5"
-                 " ON CONFLICT (sandbox_id, port) DO UPDATE SET is_public = $3 RETURNING " COLUMNS,
-                 DB_ARGS(DB_TEXT(request->sandbox_id), DB_INT(request->port),
-                         DB_BOOL(request->public_), DB_TEXT(grant_id), DB_INT(EXPOSED_MAX)),
-                 rpc_call_arena(call), &rows, err) < 0 ||
+        db_query(
+            transaction,
+            "INSERT INTO ports (sandbox_id, " COLUMNS ") SELECT $1::text, $2::int, $3, $4"
+            " WHERE (SELECT count(*) FROM ports WHERE sandbox_id = $1 AND port <> $2) < $5"
+            " ON CONFLICT (sandbox_id, port) DO UPDATE SET is_public = $3 RETURNING " COLUMNS_READ,
+            DB_ARGS(DB_TEXT(request->sandbox_id), DB_INT(request->port), DB_BOOL(request->public_),
+                    DB_TEXT(grant_id), DB_INT(EXPOSED_MAX)),
+            rpc_call_arena(call), &rows, err) < 0 ||
         db_commit(&transaction, err) < 0)
         return -1;
     if (rows.count == 0)
@@ -122,7 +125,7 @@ static int list_ports(struct rpc_call *call, const Berth__V1__ListPortsRequest *
     struct arena *arena = rpc_call_arena(call);
     struct db_rows rows;
     if (find_sandbox(call, api->db, request->sandbox_id, err) < 0 ||
-        db_query(api->db, "SELECT " COLUMNS " FROM ports WHERE sandbox_id = $1 ORDER BY port",
+        db_query(api->db, "SELECT " COLUMNS_READ " FROM ports WHERE sandbox_id = $1 ORDER BY port",
                  DB_ARGS(DB_TEXT(request->sandbox_id)), arena, &rows, err) < 0)
         return -1;
     reply->ports = arena_messages(arena, &berth__v1__port__descriptor, (size_t)rows.count);

@@ -10,4 +10,5 @@ api_sources += files(
   'service.c',
   'tenant.c',
   'token.c',
+  'token_service.c',
 )

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "berth/v1/token.pb-c.h"
 #include "lib/json/protojson.h"
 #include "lib/rpc/server.h"
 #include "lib/sys/cleanup.h"
@@ -135,12 +136,13 @@ void quota_changed(void)
 
 /* No rate may stand in the way of lifting it, of running the nodes, or of letting a sandbox or
  * a volume go, or hide an operation that has begun. Nor may the visitors of a sandbox's port use up
- * its owner's. */
+ * its owner's, or a leaked token the calls that would revoke it. */
 static bool is_exempt(const struct rpc_call *call)
 {
     const char *method = rpc_call_method(call)->name;
     if (text_equal(method, "DeleteSandbox") || text_equal(method, "DeleteVolume") ||
         text_equal(method, "GetOperation") ||
+        rpc_call_service(call) == &berth__v1__token_service__descriptor ||
         (*auth_principal(call)->only_id && text_equal(method, "Connect")))
         return true;
     return auth_principal(call)->role >= BERTH__V1__KEY__ROLE__ROLE_ADMIN &&

@@ -1,5 +1,6 @@
 #include "services/api/tenancy/token.h"
 
+#include <inttypes.h>
 #include <openssl/crypto.h>
 #include <string.h>
 
@@ -56,13 +57,32 @@ static int find_key(const struct api *api, const char *project_id, uint8_t out[C
 }
 
 int token_make(const struct api *api, enum token_kind kind, const char *project_id, const char *id,
-               char out[TOKEN_SIZE], struct error *err)
+               int64_t round, char out[TOKEN_SIZE], struct error *err)
 {
     uint8_t key[CRYPTO_KEY_SIZE], mac[CRYPTO_HASH_SIZE];
     text_format(out, TOKEN_SIZE - 2 * MAC_BYTES, PREFIX "%c%s_", kind, id);
+    char *end = out + strlen(out);
+    /* The first round adds nothing, so a token from a release without rounds holds. */
+    if (round > 0)
+        text_format(end, TOKEN_SIZE - (size_t)(end - out), "%" PRId64, round);
     if (find_key(api, project_id, key, err) < 0 || crypto_hmac(key, out, strlen(out), mac, err) < 0)
         return -1;
-    hex_encode(mac, MAC_BYTES, out + strlen(out));
+    hex_encode(mac, MAC_BYTES, end);
+    return 0;
+}
+
+int token_find_round(const struct api *api, enum token_kind kind, const char *id, int64_t *out,
+                     struct error *err)
+{
+    AUTO(arena_free) struct arena arena = {0};
+    struct db_rows rows;
+    if (db_query(api->db,
+                 kind == TOKEN_VOLUME ? "SELECT token_round FROM volumes WHERE id = $1"
+                                      : "SELECT token_round FROM sandboxes WHERE id = $1",
+                 DB_ARGS(DB_TEXT(id)), &arena, &rows, err) < 0)
+        return -1;
+    /* If it has just gone, no token of any round opens it. */
+    *out = rows.count ? db_int(&rows, 0, 0) : 0;
     return 0;
 }
 
@@ -103,16 +123,16 @@ int token_verify(const struct api *api, const char *token, char out_org_id[ID_SI
     struct db_rows rows;
     if (db_query(api->db,
                  kind == TOKEN_VOLUME
-                     ? "SELECT org_id, p.id FROM volumes v"
+                     ? "SELECT org_id, p.id, token_round FROM volumes v"
                        " JOIN projects p ON p.id = v.project_id WHERE v.id = $1"
-                     : "SELECT org_id, p.id FROM sandboxes s"
+                     : "SELECT org_id, p.id, token_round FROM sandboxes s"
                        " JOIN projects p ON p.id = live_project_id WHERE s.id = $1",
                  DB_ARGS(DB_TEXT(id)), &arena, &rows, err) < 0)
         return -1;
     if (rows.count == 0)
         return error_set(err, ERROR_NOT_FOUND, "there is no %s \"%s\"",
                          kind == TOKEN_VOLUME ? "volume" : "sandbox", id);
-    if (token_make(api, kind, db_text(&rows, 0, 1), id, right, err) < 0)
+    if (token_make(api, kind, db_text(&rows, 0, 1), id, db_int(&rows, 0, 2), right, err) < 0)
         return -1;
     if (!token_equal(token, right))
         return error_set(err, ERROR_UNAUTHENTICATED, "the token is wrong");

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 
 #include "lib/crypto/crypto.h"
 #include "lib/error/error.h"
@@ -8,11 +9,11 @@
 
 struct api;
 
-/* Tokens that stand in for an API key on one sandbox or volume, for as long as that exists.
+/* Tokens that stand in for an API key on one sandbox or volume, until they are revoked.
  *
  * A token is "berth1", its kind, the object's id, '_' and a MAC under a key that derives from the
  * project's data key. So it names its object, any replica can make it again, and the database
- * holds nothing of it. */
+ * holds nothing of it. The MAC also covers the object's `token_round`, which revoking raises. */
 
 #define TOKEN_SIZE 128
 
@@ -23,7 +24,11 @@ enum token_kind {
 };
 
 int token_make(const struct api *api, enum token_kind kind, const char *project_id, const char *id,
-               char out[TOKEN_SIZE], struct error *err);
+               int64_t round, char out[TOKEN_SIZE], struct error *err);
+
+/* The round that the sandbox's tokens are in, or for TOKEN_VOLUME the volume's. */
+int token_find_round(const struct api *api, enum token_kind kind, const char *id, int64_t *out,
+                     struct error *err);
 
 /* Another key of the same origin, for what the api itself keeps sealed. */
 int token_derive_key(const struct api *api, const char *project_id, const char *purpose,

@@ -255,6 +255,17 @@ def test_a_pause_that_meets_the_rate_does_not_blame_the_guest(tenant):
         tenant.one.http.post(path, body)
 
 
+def test_a_spent_call_rate_does_not_keep_tokens_from_being_revoked(tenant):
+    with Sandboxes(tenant.one) as sandboxes:
+        sandbox, http = sandboxes.create(), tenant.one.http
+        holder = http.with_key(http.get(f"/sandboxes/{sandbox.id}").json["envdAccessToken"])
+        limit(tenant, "--rate", "1/d")
+        holder.get(f"{sandbox.path}/processes")
+        http.get(sandbox.path, expect=429)
+        http.delete(f"{sandbox.path}/tokens")
+        holder.get(f"{sandbox.path}/processes", expect=401)
+
+
 RULES = {"a.test": [{"transform": {"headers": {"Key": "value"}}}]}
 
 
