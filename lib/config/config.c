@@ -1,5 +1,4 @@
 #include "lib/config/config.h"
-#include "lib/text/fnv.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -10,6 +9,7 @@
 #include "lib/sys/cleanup.h"
 #include "lib/sys/file.h"
 #include "lib/text/buffer.h"
+#include "lib/text/fnv.h"
 #include "lib/text/quantity.h"
 #include "lib/text/text.h"
 

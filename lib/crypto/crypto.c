@@ -1,5 +1,4 @@
 #include "lib/crypto/crypto.h"
-#include "lib/text/encoding.h"
 
 #include <limits.h>
 #include <openssl/core_names.h>
@@ -10,6 +9,7 @@
 
 #include "lib/sys/cleanup.h"
 #include "lib/sys/random.h"
+#include "lib/text/encoding.h"
 
 #define SEAL_VERSION 1
 #define NONCE_SIZE 12

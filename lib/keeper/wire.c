@@ -1,5 +1,4 @@
 #include "lib/keeper/wire.h"
-#include "lib/text/fnv.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -11,6 +10,7 @@
 #include "lib/sys/file.h"
 #include "lib/sys/io.h"
 #include "lib/sys/unix.h"
+#include "lib/text/fnv.h"
 
 /* Above what distributions give to users and containers, and below 2^31. */
 #define FIRST_UID UINT32_C(0x70000000)
