@@ -153,9 +153,7 @@ static int set_pool_size(const struct job *job, const char *tag, struct error *e
 {
     Berth__V1__TemplateRef ref = BERTH__V1__TEMPLATE_REF__INIT;
     ref.project_id = job->version->project_id;
-    ref.name = text_equal(tag, "default")
-                   ? job->version->name
-                   : arena_printf(&job->operation->arena, "%s:%s", job->version->name, tag);
+    ref.name = arena_printf(&job->operation->arena, "%s:%s", job->version->name, tag);
     if (!ref.name)
         return error_no_memory(err);
     Berth__V1__PoolSize request = BERTH__V1__POOL_SIZE__INIT;
