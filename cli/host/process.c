@@ -152,7 +152,7 @@ static int identify(pid_t pid, struct buffer *out, struct error *err)
     if (!field)
         return error_set(err, ERROR_INTERNAL, "%s is too short", path);
     buffer_printf(out, "%d %.*s ", pid, (int)strcspn(field + 1, " "), field + 1);
-    return file_read("/proc/sys/kernel/random/boot_id", PROC_FILE_MAX, out, err);
+    return file_read_boot_id(out, err);
 }
 
 int process_record(const char *path, struct error *err)

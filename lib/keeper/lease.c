@@ -14,15 +14,10 @@
 #define VERSION_WORD "1 "
 #define FILE_MAX 128
 
+/* The times count from a boot, so the file ends with the line that names it. */
 static int lease_path(char out[PATH_MAX], struct error *err)
 {
     return file_path(out, err, "%s/vm/lease", config_node_dir());
-}
-
-/* The times count from a boot, so the file ends with the line that names it. */
-static int read_boot_id(struct buffer *out, struct error *err)
-{
-    return file_read("/proc/sys/kernel/random/boot_id", FILE_MAX, out, err);
 }
 
 bool node_lease_read(struct node_lease *out)
@@ -35,7 +30,7 @@ bool node_lease_read(struct node_lease *out)
         return err.errnum != ENOENT;
     const char *times = text.size ? text_after(text.data, VERSION_WORD) : NULL;
     AUTO(buffer_free) struct buffer boot = {0};
-    if (!times || read_boot_id(&boot, &err) < 0)
+    if (!times || file_read_boot_id(&boot, &err) < 0)
         return true;
     char *rest;
     struct node_lease lease = {.pause_at_ms = strtoll(times, &rest, 10)};
@@ -54,7 +49,7 @@ int node_lease_write(const struct node_lease *lease, struct error *err)
     if (!lease)
         return file_remove_tree(path, err);
     AUTO(buffer_free) struct buffer boot = {0};
-    if (read_boot_id(&boot, err) < 0)
+    if (file_read_boot_id(&boot, err) < 0)
         return -1;
     text_format(text, sizeof(text), VERSION_WORD "%" PRId64 " %" PRId64 " %s", lease->pause_at_ms,
                 lease->stop_at_ms, boot.data);

@@ -15,6 +15,8 @@
 #include "lib/sys/io.h"
 #include "lib/text/buffer.h"
 
+#define BOOT_ID_MAX 64
+
 int file_path(char out[PATH_MAX], struct error *err, const char *format, ...)
 {
     va_list args;
@@ -45,6 +47,11 @@ int file_read(const char *path, size_t limit, struct buffer *out, struct error *
         buffer_append(out, piece, (size_t)count);
     } while (count == sizeof(piece));
     return buffer_check(out, err);
+}
+
+int file_read_boot_id(struct buffer *out, struct error *err)
+{
+    return file_read("/proc/sys/kernel/random/boot_id", BOOT_ID_MAX, out, err);
 }
 
 static int sync_parent(const char *path, struct error *err)

@@ -17,6 +17,9 @@ int file_path(char out[PATH_MAX], struct error *err, const char *format, ...)
 /* Appends the file to `out`. One larger than `limit` is ERROR_INVALID. */
 int file_read(const char *path, size_t limit, struct buffer *out, struct error *err);
 
+/* Appends the line, with its newline, that names this boot of the kernel. */
+int file_read_boot_id(struct buffer *out, struct error *err);
+
 /* Replaces the file in one step. With `durable`, it also survives a loss of power. */
 int file_replace(const char *path, const void *data, size_t size, mode_t mode, bool durable,
                  struct error *err);

@@ -34,8 +34,7 @@ int pass_describe(const struct vmm_host *host, const char *const *programs, stru
     for (; *programs; programs++)
         if (describe_file(*programs, &text, err) < 0)
             return -1;
-    if (describe_file(host->kernel_path, &text, err) < 0 ||
-        file_read("/proc/sys/kernel/random/boot_id", KIB, &text, err) < 0 ||
+    if (describe_file(host->kernel_path, &text, err) < 0 || file_read_boot_id(&text, err) < 0 ||
         buffer_check(&text, err) < 0)
         return -1;
     return crypto_sha256_hex(text.data, text.size, out->digest, err);

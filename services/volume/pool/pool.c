@@ -105,8 +105,7 @@ static int reconcile(const struct pool *pool, struct error *err)
     char path[PATH_MAX];
     AUTO(buffer_free) struct buffer boot = {0};
     AUTO(buffer_free) struct buffer last_boot = {0};
-    if (file_read("/proc/sys/kernel/random/boot_id", 64, &boot, err) < 0 ||
-        file_path(path, err, "%s/boot", pool->root) < 0)
+    if (file_read_boot_id(&boot, err) < 0 || file_path(path, err, "%s/boot", pool->root) < 0)
         return -1;
     bool rebooted =
         file_read(path, 64, &last_boot, err) < 0 || !text_equal(last_boot.data, boot.data);
