@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "lib/sys/random.h"
+#include "lib/text/buffer.h"
 
 #define GENERATED_LENGTH 20
 
@@ -30,4 +31,14 @@ int id_check(const char *id, const char *field, struct error *err)
         return 0;
     return error_set(err, ERROR_INVALID, "%s must be 1 to %d lower-case letters and digits", field,
                      ID_SIZE - 1);
+}
+
+void id_list_add(struct buffer *list, const char *id)
+{
+    buffer_printf(list, "%s%s", list->size ? " " : "", id);
+}
+
+const char *id_list_text(const struct buffer *list)
+{
+    return list->data ? list->data : "";
 }

@@ -98,22 +98,22 @@ static int collect(struct api *api, const char *node_id,
     AUTO(arena_free) struct arena arena = {0};
     AUTO(buffer_free) struct buffer dead = {0}, gone = {0};
     for (size_t i = 0; i < request->n_dead; i++)
-        buffer_printf(&dead, "%s ", request->dead[i]->snapshot_id);
+        id_list_add(&dead, request->dead[i]->snapshot_id);
     Berth__V1__CollectSnapshotsResponse *reply;
-    if (buffer_check(&dead, err) < 0 || evict_everywhere(api, dead.data, err) < 0 ||
+    if (buffer_check(&dead, err) < 0 || evict_everywhere(api, id_list_text(&dead), err) < 0 ||
         node_call_long(api, node_id, NODE_VOLUME, "CollectSnapshots", &request->base, &arena,
                        &reply, err) < 0)
         return -1;
     for (size_t i = 0; i < reply->n_gone_snapshot_ids; i++)
-        buffer_printf(&gone, "%s ", reply->gone_snapshot_ids[i]);
+        id_list_add(&gone, reply->gone_snapshot_ids[i]);
     if (buffer_check(&gone, err) < 0 ||
         db_execute(api->db, "DELETE FROM dead_snapshots WHERE id = ANY(string_to_array($1, ' '))",
-                   DB_ARGS(DB_TEXT(gone.size ? gone.data : "")), err) < 0)
+                   DB_ARGS(DB_TEXT(id_list_text(&gone))), err) < 0)
         return -1;
     return db_execute(api->db,
                       "UPDATE dead_snapshots SET collect_at = NULL"
                       " WHERE id = ANY(string_to_array($1, ' ')) AND collect_at IS NOT NULL",
-                      DB_ARGS(DB_TEXT(dead.data)), err);
+                      DB_ARGS(DB_TEXT(id_list_text(&dead))), err);
 }
 
 /* Only the living protect objects, so the dead can go a part at a time. */

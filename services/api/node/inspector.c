@@ -17,16 +17,10 @@
 #define CACHE_EVICTIONS_AT_ONCE 16
 #define BATCH_MAX 16 /* nodes, which one replica inspects at once */
 
-/* Ids go to PostgreSQL joined by spaces. */
-static void add_id(struct buffer *ids, const char *id)
+static void add_if_ours(struct buffer *ids, const char *id)
 {
     if (text_after(id, NODE_ID_PREFIX))
-        buffer_printf(ids, "%s%s", ids->size ? " " : "", id);
-}
-
-static const char *joined(const struct buffer *ids)
-{
-    return ids->data ? ids->data : "";
+        id_list_add(ids, id);
 }
 
 struct survey {
@@ -54,11 +48,11 @@ static int survey_vms(struct api *api, struct survey *survey, struct error *err)
         return -1;
     for (size_t i = 0; i < list->n_vms; i++) {
         const Berth__V1__Vm *vm = list->vms[i];
-        add_id(&survey->vms_and_networks, vm->vm_id);
+        add_if_ours(&survey->vms_and_networks, vm->vm_id);
         if (vm->state == BERTH__V1__VM__STATE__STATE_RUNNING)
-            add_id(&survey->running, vm->vm_id);
+            add_if_ours(&survey->running, vm->vm_id);
         if (vm->state == BERTH__V1__VM__STATE__STATE_PAUSED)
-            add_id(&survey->paused, vm->vm_id);
+            add_if_ours(&survey->paused, vm->vm_id);
     }
     return survey->running.failed || survey->paused.failed ? error_no_memory(err) : 0;
 }
@@ -73,11 +67,11 @@ static int survey_the_rest(struct api *api, struct survey *survey, struct error 
                   err) < 0)
         return -1;
     for (size_t i = 0; i < networks->n_networks; i++)
-        add_id(&survey->vms_and_networks, networks->networks[i]->network_id);
+        add_if_ours(&survey->vms_and_networks, networks->networks[i]->network_id);
     for (size_t i = 0; i < pool->n_disks; i++)
-        add_id(&survey->disks, pool->disks[i]->disk_id);
+        add_if_ours(&survey->disks, pool->disks[i]->disk_id);
     for (size_t i = 0; i < pool->n_snapshots; i++)
-        add_id(&survey->snapshots, pool->snapshots[i]->snapshot_id);
+        add_if_ours(&survey->snapshots, pool->snapshots[i]->snapshot_id);
     survey->pool_is_tight = pool->free_bytes < pool->total_bytes / 100 * CACHE_FREE_PERCENT;
     return 0;
 }
@@ -103,8 +97,8 @@ static int find_lost_vms(struct api *api, struct survey *survey, struct error *e
         " AND machine_id = ANY (string_to_array($1, ' ')) AND machine_id <>"
         " ALL (string_to_array(CASE state WHEN 'running' THEN $2 ELSE $3 END, ' ')) RETURNING id)"
         " SELECT id FROM doomed UNION ALL SELECT id FROM marked",
-        DB_ARGS(DB_TEXT(db_text(&before, 0, 0)), DB_TEXT(joined(&survey->running)),
-                DB_TEXT(joined(&survey->paused))),
+        DB_ARGS(DB_TEXT(db_text(&before, 0, 0)), DB_TEXT(id_list_text(&survey->running)),
+                DB_TEXT(id_list_text(&survey->paused))),
         err);
     if (count > 0) {
         worker_nudge(api->workers[WORKER_CONTROLLER]);
@@ -119,15 +113,15 @@ static int find_lost_vms(struct api *api, struct survey *survey, struct error *e
 static int remove_stray_machines(struct api *api, struct survey *survey, struct error *err)
 {
     struct db_rows strays;
-    if (db_query(
-            api->db,
-            "SELECT id, state = 'stopped' FROM unnest(string_to_array($1, ' ')) AS id"
-            " LEFT JOIN machines USING (id) WHERE state IS NULL OR state = 'stopped'"
-            " UNION SELECT id, NULL FROM unnest(string_to_array($2, ' ')) AS disk (id)"
-            " LEFT JOIN machines USING (id) WHERE state IS NULL"
-            " AND NOT EXISTS (SELECT FROM drives WHERE id = disk.id)",
-            DB_ARGS(DB_TEXT(joined(&survey->vms_and_networks)), DB_TEXT(joined(&survey->disks))),
-            &survey->arena, &strays, err) < 0)
+    if (db_query(api->db,
+                 "SELECT id, state = 'stopped' FROM unnest(string_to_array($1, ' ')) AS id"
+                 " LEFT JOIN machines USING (id) WHERE state IS NULL OR state = 'stopped'"
+                 " UNION SELECT id, NULL FROM unnest(string_to_array($2, ' ')) AS disk (id)"
+                 " LEFT JOIN machines USING (id) WHERE state IS NULL"
+                 " AND NOT EXISTS (SELECT FROM drives WHERE id = disk.id)",
+                 DB_ARGS(DB_TEXT(id_list_text(&survey->vms_and_networks)),
+                         DB_TEXT(id_list_text(&survey->disks))),
+                 &survey->arena, &strays, err) < 0)
         return -1;
     for (int row = 0; row < strays.count; row++) {
         const struct machine stray = machine_named(db_text(&strays, row, 0), survey->node_id);
@@ -154,7 +148,7 @@ static int evict_snapshots(struct api *api, struct survey *survey, struct error 
                  " (SELECT FROM machines WHERE node_id = $3 AND s.id IN (source_id, latest_id))"
                  " AND NOT EXISTS (SELECT FROM drives WHERE contents_id = s.id)"
                  " ORDER BY created_at LIMIT $4)",
-                 DB_ARGS(DB_TEXT(joined(&survey->snapshots)), DB_BOOL(survey->pool_is_tight),
+                 DB_ARGS(DB_TEXT(id_list_text(&survey->snapshots)), DB_BOOL(survey->pool_is_tight),
                          DB_TEXT(survey->node_id), DB_INT(CACHE_EVICTIONS_AT_ONCE)),
                  &survey->arena, &unwanted, err) < 0)
         return -1;
