@@ -152,8 +152,7 @@ static int evict_snapshot(struct rpc_call *call, const Berth__V1__SnapshotRef *r
 {
     if (id_check(request->snapshot_id, "snapshot_id", err) < 0)
         return -1;
-    return subvolume_delete(pool_shelf_fd(pool_of(call), POOL_SNAPSHOTS), request->snapshot_id,
-                            err);
+    return snapshot_evict(pool_of(call), request->snapshot_id, request->unless_cloned, err);
 }
 
 /* Both lists pass over what is deleted while they are made. */

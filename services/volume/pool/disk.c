@@ -73,7 +73,7 @@ static int grow_to_at_least(int subvolume_fd, uint64_t size_bytes, struct error 
 static int clone_snapshot(const struct pool *pool, const char *id, const char *snapshot_id,
                           uint64_t size_bytes, struct error *err)
 {
-    AUTO(drop_fd) int source = snapshot_open_sealed(pool, snapshot_id, err);
+    AUTO(drop_fd) int source = snapshot_open_held(pool, snapshot_id, err);
     if (source < 0 || (size_bytes != 0 && check_size(source, size_bytes, err) < 0) ||
         pool_check_room(pool, 0, err) < 0)
         return -1;

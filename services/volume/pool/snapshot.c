@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/fs.h>
+#include <sys/file.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>
 #include <sys/sendfile.h>
@@ -24,12 +25,15 @@ bool snapshot_exists(const struct pool *pool, const char *id)
     return faccessat(pool_shelf_fd(pool, POOL_SNAPSHOTS), id, F_OK, 0) == 0;
 }
 
+static int not_here(const char *id, struct error *err)
+{
+    return error_set(err, ERROR_NOT_FOUND, "snapshot %s is not on this node", id);
+}
+
 int snapshot_open(const struct pool *pool, const char *id, struct error *err)
 {
     int fd = subvolume_open(pool_shelf_fd(pool, POOL_SNAPSHOTS), id, err);
-    if (fd < 0 && err->kind == ERROR_NOT_FOUND)
-        return error_set(err, ERROR_NOT_FOUND, "snapshot %s is not on this node", id);
-    return fd;
+    return fd < 0 && err->kind == ERROR_NOT_FOUND ? not_here(id, err) : fd;
 }
 
 int snapshot_open_sealed(const struct pool *pool, const char *id, struct error *err)
@@ -38,6 +42,48 @@ int snapshot_open_sealed(const struct pool *pool, const char *id, struct error *
     if (fd >= 0 && !subvolume_is_sealed(fd))
         return error_set(err, ERROR_PRECONDITION, "snapshot %s is not sealed", id);
     return take_fd(&fd);
+}
+
+/* ERROR_NOT_FOUND if it was evicted before the lock came. */
+static int lock(const struct pool *pool, const char *id, int fd, int mode, struct error *err)
+{
+    if (TEMP_FAILURE_RETRY(flock(fd, mode)) < 0)
+        return error_errno(err, errno, "lock snapshot %s", id);
+    return snapshot_exists(pool, id) ? 0 : not_here(id, err);
+}
+
+int snapshot_open_held(const struct pool *pool, const char *id, struct error *err)
+{
+    AUTO(drop_fd) int fd = snapshot_open_sealed(pool, id, err);
+    return fd < 0 || lock(pool, id, fd, LOCK_SH, err) < 0 ? -1 : take_fd(&fd);
+}
+
+/* Returns 1 if a disk was made from the snapshot, or 0. */
+static int is_cloned(const struct pool *pool, const char *id, struct error *err)
+{
+    AUTO(arena_free) struct arena arena = {0};
+    struct names disks;
+    if (subvolume_list(pool_shelf_fd(pool, POOL_DISKS), &arena, &disks, err) < 0)
+        return -1;
+    for (size_t i = 0; i < disks.count; i++) {
+        AUTO(drop_fd) int disk = disk_open(pool, disks.items[i], err);
+        if (disk < 0 && err->kind != ERROR_NOT_FOUND)
+            return -1;
+        if (disk >= 0 && draft_was_published_as(disk, id))
+            return 1;
+    }
+    return 0;
+}
+
+int snapshot_evict(const struct pool *pool, const char *id, bool unless_cloned, struct error *err)
+{
+    AUTO(drop_fd) int fd = snapshot_open(pool, id, err);
+    if (fd < 0 || lock(pool, id, fd, LOCK_EX, err) < 0)
+        return err->kind == ERROR_NOT_FOUND ? 0 : -1;
+    int stays = unless_cloned ? is_cloned(pool, id, err) : 0;
+    if (stays != 0)
+        return stays < 0 ? -1 : 0;
+    return subvolume_delete(pool_shelf_fd(pool, POOL_SNAPSHOTS), id, err);
 }
 
 int snapshot_seal(const struct pool *pool, const char *id, struct error *err)

@@ -19,9 +19,15 @@ int snapshot_import(const struct pool *pool, const char *id, const char *path,
 
 int snapshot_seal(const struct pool *pool, const char *id, struct error *err);
 
+/* With `unless_cloned`, it stays if there is a disk that was made from it. */
+int snapshot_evict(const struct pool *pool, const char *id, bool unless_cloned, struct error *err);
+
 bool snapshot_exists(const struct pool *pool, const char *id);
 
 /* Each returns a descriptor of its subvolume, or ERROR_NOT_FOUND. The second refuses an unsealed
  * one with ERROR_PRECONDITION. */
 int snapshot_open(const struct pool *pool, const char *id, struct error *err);
 int snapshot_open_sealed(const struct pool *pool, const char *id, struct error *err);
+
+/* As snapshot_open_sealed(), and snapshot_evict() waits until the descriptor is closed. */
+int snapshot_open_held(const struct pool *pool, const char *id, struct error *err);

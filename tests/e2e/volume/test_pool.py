@@ -83,6 +83,30 @@ def test_each_call_is_safe_to_repeat(shared, base):
     assert 0 < listed.free_bytes < listed.total_bytes == 4 * GIB
 
 
+def test_an_eviction_can_spare_a_snapshot_that_has_a_disk(shared, base):
+    snapshot = shared.import_image()
+    shared.create_disk(base)  # another's, which does not count
+    disk = shared.create_disk(snapshot)
+    shared.rpc.EvictSnapshot(snapshot_id=snapshot.id, unless_cloned=True)
+    assert contents(shared.folder(snapshot)) == snapshot.contents
+
+    shared.rpc.DeleteDisk(disk_id=disk.disk_id)
+    for _ in range(2):
+        shared.rpc.EvictSnapshot(snapshot_id=snapshot.id, unless_cloned=True)
+        assert not shared.folder(snapshot).exists()
+
+
+def test_an_eviction_that_races_a_new_disk_comes_wholly_before_or_after_it(shared):
+    with ThreadPoolExecutor(1) as thread:
+        for _ in range(20):
+            snapshot = shared.import_image(parts={0: b"small"})
+            made = thread.submit(shared.create_disk, snapshot)
+            shared.rpc.EvictSnapshot(snapshot_id=snapshot.id, unless_cloned=True)
+            if refusal := made.exception():
+                assert refusal.code().name == "NOT_FOUND"
+            assert shared.folder(snapshot).exists() == (refusal is None)
+
+
 def test_racing_calls_agree(shared, base):
     name = new_id()
 
