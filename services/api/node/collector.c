@@ -86,7 +86,7 @@ static int evict_everywhere(struct api *api, const char *ids, struct error *err)
     for (int row = 0; row < rows.count; row++) {
         const char *id = db_text(&rows, row, 1);
         struct error missed;
-        if (snapshot_evict(api, db_text(&rows, row, 0), id, &missed) < 0)
+        if (snapshot_evict(api, db_text(&rows, row, 0), id, false, &missed) < 0)
             log_debug("snapshot %s stays on a node: %s", id, missed.message);
     }
     return 0;

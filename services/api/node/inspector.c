@@ -132,7 +132,10 @@ static int remove_stray_machines(struct api *api, struct survey *survey, struct 
     return 0;
 }
 
-/* Also notes what the node has, for placement. */
+/* Also notes what the node has, for placement.
+ *
+ * A machine may be made from a snapshot after this has chosen it, and its VM reads the memory from
+ * the snapshot's folder. So for one with memory, the node has the last word. */
 static int evict_snapshots(struct api *api, struct survey *survey, struct error *err)
 {
     struct db_rows unwanted;
@@ -142,8 +145,8 @@ static int evict_snapshots(struct api *api, struct survey *survey, struct error 
                  " WHERE node_id = $3 AND snapshot_id NOT IN (SELECT id FROM listed)),"
                  " found AS (INSERT INTO cached_snapshots SELECT id, $3 FROM listed"
                  " ON CONFLICT DO NOTHING)"
-                 " SELECT id FROM listed LEFT JOIN snapshots USING (id) WHERE prefix IS NULL"
-                 " UNION ALL (SELECT id FROM listed JOIN snapshots s USING (id)"
+                 " SELECT id, false FROM listed LEFT JOIN snapshots USING (id) WHERE prefix IS NULL"
+                 " UNION ALL (SELECT id, has_memory FROM listed JOIN snapshots s USING (id)"
                  " WHERE $2 AND digest IS NOT NULL AND shared_name IS NULL AND NOT EXISTS"
                  " (SELECT FROM machines WHERE node_id = $3 AND s.id IN (source_id, latest_id))"
                  " AND NOT EXISTS (SELECT FROM drives WHERE contents_id = s.id)"
@@ -153,7 +156,8 @@ static int evict_snapshots(struct api *api, struct survey *survey, struct error 
                  &survey->arena, &unwanted, err) < 0)
         return -1;
     for (int row = 0; row < unwanted.count; row++) {
-        if (snapshot_evict(api, survey->node_id, db_text(&unwanted, row, 0), err) < 0)
+        if (snapshot_evict(api, survey->node_id, db_text(&unwanted, row, 0),
+                           db_bool(&unwanted, row, 1), err) < 0)
             return -1;
     }
     return 0;

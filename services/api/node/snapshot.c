@@ -7,6 +7,9 @@
 #include "services/api/api.h"
 #include "services/api/node/directory.h"
 
+/* An eviction that was decided on earlier may come between a fetch and the disk. */
+#define FETCHES_MAX 3
+
 int snapshot_key(const struct api *api, const char *project_id, struct arena *arena,
                  ProtobufCBinaryData *out, struct error *err)
 {
@@ -82,19 +85,23 @@ int snapshot_clone(const struct api *api, const char *node_id,
                    const Berth__V1__CreateDiskRequest *request, struct arena *arena,
                    Berth__V1__Disk **out, struct error *err)
 {
-    if (node_call(api, node_id, NODE_VOLUME, "CreateDisk", &request->base, arena, out, err) == 0)
-        return 0;
-    AUTO(arena_wipe) struct arena keys = {0};
-    struct snapshot_chain chain;
-    if (err->kind != ERROR_NOT_FOUND ||
-        snapshot_fetch(api, node_id, request->snapshot_id, &keys, &chain, err) < 0)
-        return -1;
-    return node_call(api, node_id, NODE_VOLUME, "CreateDisk", &request->base, arena, out, err);
+    for (int fetches = 0;; fetches++) {
+        if (node_call(api, node_id, NODE_VOLUME, "CreateDisk", &request->base, arena, out, err) ==
+            0)
+            return 0;
+        AUTO(arena_wipe) struct arena keys = {0};
+        struct snapshot_chain chain;
+        if (err->kind != ERROR_NOT_FOUND || fetches == FETCHES_MAX ||
+            snapshot_fetch(api, node_id, request->snapshot_id, &keys, &chain, err) < 0)
+            return -1;
+    }
 }
 
-int snapshot_evict(const struct api *api, const char *node_id, const char *id, struct error *err)
+int snapshot_evict(const struct api *api, const char *node_id, const char *id, bool unless_cloned,
+                   struct error *err)
 {
     Berth__V1__SnapshotRef request = BERTH__V1__SNAPSHOT_REF__INIT;
     request.snapshot_id = (char *)id;
+    request.unless_cloned = unless_cloned;
     return node_call(api, node_id, NODE_VOLUME, "EvictSnapshot", &request.base, NULL, NULL, err);
 }

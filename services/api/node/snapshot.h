@@ -34,5 +34,6 @@ int snapshot_clone(const struct api *api, const char *node_id,
 int snapshot_key(const struct api *api, const char *project_id, struct arena *arena,
                  ProtobufCBinaryData *out, struct error *err);
 
-/* Removes it from the node only. */
-int snapshot_evict(const struct api *api, const char *node_id, const char *id, struct error *err);
+/* Removes it from the node only. With `unless_cloned`, it stays if it has a disk there. */
+int snapshot_evict(const struct api *api, const char *node_id, const char *id, bool unless_cloned,
+                   struct error *err);
