@@ -1,6 +1,8 @@
 #include "services/api/sandbox/service.h"
 
+#include "lib/text/text.h"
 #include "services/api/intercept.h"
+#include "services/api/journal/idempotency.h"
 #include "services/api/journal/journal.h"
 #include "services/api/journal/ledger.h"
 #include "services/api/sandbox/admission.h"
@@ -77,6 +79,23 @@ static int rollback_sandbox(struct rpc_call *call, const Berth__V1__RollbackSand
     return serve(call, &rollback_operation, request->sandbox_id, &request->base, reply, err);
 }
 
+/* No operation has this id, since ids have no hyphen. */
+#define BY_KEY "by-key"
+
+static int get_operation(struct rpc_call *call, const Berth__V1__OperationRef *request,
+                         Berth__V1__Operation *reply, struct error *err)
+{
+    if (!text_equal(request->operation_id, BY_KEY))
+        return ledger_get(call, request, reply, err);
+    char id[ID_SIZE];
+    if (!idempotency_token(call, id))
+        return error_set(err, ERROR_INVALID,
+                         "the operation_id \"" BY_KEY "\" needs an Idempotency-Key");
+    Berth__V1__OperationRef keyed = BERTH__V1__OPERATION_REF__INIT;
+    keyed.operation_id = arena_strdup(rpc_call_arena(call), id);
+    return keyed.operation_id ? ledger_get(call, &keyed, reply, err) : error_no_memory(err);
+}
+
 const struct rpc_service sandbox_service = {
     .descriptor = &berth__v1__sandbox_service__descriptor,
     .intercept = api_intercept,
@@ -99,7 +118,7 @@ const struct rpc_service sandbox_service = {
             RPC_UNARY("GetCheckpoint", checkpoint_get),
             RPC_UNARY("ListCheckpoints", checkpoint_list),
             RPC_UNARY("DeleteCheckpoint", checkpoint_delete, .flags = API_CHANGE),
-            RPC_UNARY("GetOperation", ledger_get),
+            RPC_UNARY("GetOperation", get_operation),
             {0},
         },
 };

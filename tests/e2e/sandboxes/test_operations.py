@@ -39,6 +39,16 @@ def test_a_failed_operation_gives_its_error(stack):
     stack.http.get(f"/v1/sandboxes/{operation['sandbox_id']}", expect=404)
 
 
+def test_an_operation_is_found_by_its_key(stack, sandbox):
+    path = "/v1/operations/by-key"
+    assert "Idempotency-Key" in stack.http.get(path, expect=400).error["message"]
+    stack.http.get(path, headers=keyed("sought"), expect=404)
+    with stack.fault("api.pause.journalled"):
+        failed = stack.http.post(f"{sandbox.path}:pause", headers=keyed("sought"), expect=500)
+    found = stack.http.get(path, headers=keyed("sought")).json
+    assert (found["id"], found["state"]) == (failed.headers["Berth-Operation"], "failed")
+
+
 def test_repeats_of_a_create_make_one_sandbox(stack, sandboxes):
     def create(_):
         return stack.http.post("/v1/sandboxes", {}, headers=keyed("one"), expect=(201, 409))
