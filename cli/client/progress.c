@@ -15,7 +15,7 @@ static bool has_operation(const struct api_request *request)
     static const char *const prefix = "POST /sandboxes/{sandbox_id}:";
     bool changes_sandbox =
         text_equal(request->route, "POST /sandboxes") || text_after(request->route, prefix);
-    /* Only the repeat that asks for the operation has headers of its own. */
+    /* Only one that does not wait for its operation has headers of its own. */
     return changes_sandbox && !request->headers;
 }
 
@@ -27,26 +27,21 @@ struct progress progress_begin(const struct api_request *request)
     };
 }
 
-json_t *progress_find_operation(struct api *api, const struct api_request *request,
-                                struct error *err)
-{
-    struct api_request repeat = *request;
-    repeat.headers = "Prefer: respond-async\r\n";
-    return api_send(api, &repeat, err);
-}
-
 static json_t *look(struct progress *progress, int cancel_fd, struct error *err)
 {
     if (!progress->api && api_open(&progress->api, err) < 0)
         return NULL;
     *api_limits(progress->api) =
         (struct api_limits){.timeout_ms = LOOK_TIMEOUT_MS, .cancel_fd = cancel_fd};
-    if (!progress->operation)
-        return progress_find_operation(progress->api, progress->request, err);
 
     Berth__V1__OperationRef ref = BERTH__V1__OPERATION_REF__INIT;
-    ref.operation_id = (char *)json_string_value(json_object_get(progress->operation, "id"));
-    return api_call(progress->api, "GET /operations/{operation_id}", &ref.base, err);
+    ref.operation_id = "by-key";
+    const struct api_request request = {
+        .route = "GET /operations/{operation_id}",
+        .message = &ref.base,
+        .idempotency_key = progress->request->idempotency_key,
+    };
+    return api_send(progress->api, &request, err);
 }
 
 void progress_report(struct progress *progress, int cancel_fd)

@@ -8,8 +8,8 @@
 /* Tells the user what a slow change of a sandbox is doing.
  *
  * The change itself is one plain request, so a quick one pays nothing for this. If it is slow, a
- * second connection repeats it with the same Idempotency-Key and "Prefer: respond-async", which
- * yields its operation, and then polls that. */
+ * second connection polls its operation, found by its Idempotency-Key. Repeating the change would
+ * name the operation too, but would start it again if it had just failed. */
 struct progress {
     int64_t due_ms; /* when to call progress_report(); CLOCK_NEVER if there is nothing to report */
     const struct api_request *request;
@@ -25,7 +25,3 @@ void progress_report(struct progress *progress, int cancel_fd);
 
 /* Suits AUTO. */
 void progress_free(struct progress *progress);
-
-/* Sends a change of a sandbox without waiting for it. Returns its operation, or NULL. */
-json_t *progress_find_operation(struct api *api, const struct api_request *request,
-                                struct error *err);

@@ -5,7 +5,6 @@
 #include <sys/wait.h>
 
 #include "berth/v1/api.pb-c.h"
-#include "cli/client/progress.h"
 #include "lib/sys/cleanup.h"
 #include "lib/sys/clock.h"
 
@@ -26,10 +25,13 @@ static int delete_sandbox(struct api *api, const char *sandbox_id, struct error 
     }
 }
 
-/* Repeating the create under its key names the sandbox, and makes no second one. */
+/* Repeating the create under its key names the sandbox, and makes no second one. Merely
+ * looking for its operation would miss a create that is still on its way. */
 static int undo_create(struct api *api, const struct api_request *create, struct error *err)
 {
-    json_auto_t *operation = progress_find_operation(api, create, err);
+    struct api_request repeat = *create;
+    repeat.headers = "Prefer: respond-async\r\n";
+    json_auto_t *operation = api_send(api, &repeat, err);
     if (!operation)
         return -1;
     return delete_sandbox(api, json_string_value(json_object_get(operation, "sandbox_id")), err);

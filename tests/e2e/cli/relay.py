@@ -1,6 +1,7 @@
 """A TCP relay on loopback between the CLI and the API, which can speak TLS and cut connections."""
 
 import contextlib
+import itertools
 import select
 import socket
 import threading
@@ -10,12 +11,14 @@ from urllib.parse import urlsplit
 class Relay:
     """With `cut_after`, a connection is cut at the first reply after that many bytes.
 
-    One on which the client has sent the bytes `spare` is never cut.
+    One on which the client has sent the bytes `spare` is never cut. `before` is called with
+    each connection's number, from 0, before anything on it is passed on.
     """
 
-    def __init__(self, api_url, *, tls=None, cut_after=None, spare=None):
+    def __init__(self, api_url, *, tls=None, cut_after=None, spare=None, before=None):
         self.api = urlsplit(api_url)
         self.tls, self.cut_after, self.spare = tls, cut_after, spare
+        self.before = before
         self.cuts = 0
         self.listener = socket.create_server(("127.0.0.1", 0))
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.listener.getsockname()[1]}"
@@ -30,13 +33,15 @@ class Relay:
 
     def _accept(self):
         with contextlib.suppress(OSError):
-            while True:
+            for number in itertools.count():
                 client, _ = self.listener.accept()
-                threading.Thread(target=self._serve, args=[client], daemon=True).start()
+                threading.Thread(target=self._serve, args=[client, number], daemon=True).start()
 
-    def _serve(self, client):
+    def _serve(self, client, number):
         with contextlib.suppress(OSError), contextlib.ExitStack() as sockets:
             sockets.enter_context(client)
+            if self.before:
+                self.before(number)
             if self.tls:
                 client = sockets.enter_context(self.tls.wrap_socket(client, server_side=True))
             api = sockets.enter_context(

@@ -6,6 +6,7 @@ import signal
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
+from cli.relay import Relay
 from support import wait_until
 
 ID = "[a-z0-9]+\n"
@@ -77,6 +78,27 @@ def test_a_new_size_says_that_it_boots_and_can_be_interrupted(stack):
     process.communicate(timeout=600)
     assert process.returncode == 130
     wait_until(lambda: not stack.berth("ls", "--json", *flags).json, "the sandbox to be deleted")
+
+
+def test_asking_for_progress_does_not_restart_a_change_that_has_just_failed(stack, sandbox):
+    pauses = (
+        f"SELECT state FROM berth_api.operations WHERE kind = 'pause' AND sandbox_id = '{sandbox}'"
+    )
+
+    def fail_before_the_question(connection):
+        if connection == 1:
+            held.wait()
+            held.release()
+            wait_until(lambda: stack.psql(pauses) == [["failed"]], "the pause to fail")
+
+    with (
+        stack.fault("api.pause.journalled", "hold") as held,
+        stack.fault("api.pause.committing"),
+        Relay(stack.url, before=fail_before_the_question) as relay,
+    ):
+        result = stack.berth("pause", sandbox, env={"BERTH_URL": relay.url}, check=False)
+    assert (result.code, "injected fault" in result.err) == (1, True)
+    assert (stack.psql(pauses), sandbox.state) == ([["failed"]], "running")
 
 
 def test_orgs_projects_and_keys(stack):
