@@ -203,6 +203,40 @@ def test_a_create_that_fails_leaves_nothing(stack, world, point):
     assert_nothing_leaks(stack)
 
 
+def test_a_drain_goes_on_through_two_deaths_of_the_api(stack, sandboxes):
+    running, paused = sandboxes.create(), sandboxes.create()
+    witness = Witness(running)
+    paused.sh("echo held >/dev/shm/file; echo written >/file")
+    stack.berth("pause", paused)
+    patient = {"BERTH_RETRY_TIME": "10m"}
+    try:
+        with (
+            ThreadPoolExecutor(1) as pool,
+            stack.fault("api.evacuate.captured", "hold") as captured,
+        ):
+            drain = pool.submit(stack.berth, "node", "drain", "local", env=patient, timeout=600)
+            captured.wait()
+            # Stopped first, so that the next fault is left for the api that takes its place.
+            first = stack.kill("api", signal.SIGSTOP, wait=False)
+            with stack.fault("api.evacuate.committing", "hold") as committing:
+                os.kill(first, signal.SIGKILL)
+                committing.wait()
+                assert stack.kill("api", wait=False) != first
+            drain.result()
+
+        assert (running.state, paused.state) == ("suspended", "suspended")
+        assert [node["state"] for node in stack.berth("node", "ls", "--json").json] == ["drained"]
+        assert_nothing_leaks(stack)
+    finally:
+        stack.berth("node", "undrain", "local")
+
+    suspended = "berth_api.sandboxes WHERE state = 'suspended'"
+    for snapshot in column(stack, f"SELECT snapshot_id FROM {suspended}"):
+        stack.grpc("volume").VolumeService.EvictSnapshot(snapshot_id=snapshot)
+    assert paused.sh("cat /dev/shm/file /file") == "held\nwritten"
+    assert witness.ask(running) == 1
+
+
 def test_a_running_command_goes_on_through_the_death_of_every_service(stack, world):
     sandbox = world.sandboxes.create()
     script = "until [ -e /stop ]; do echo $((++n)); sleep 0.2; done"
