@@ -10,6 +10,7 @@ from support import ROOT, Client, run, wait_until
 from support.stack import free_port
 
 COMPOSE = ["docker-compose"] if shutil.which("docker-compose") else ["docker", "compose"]
+NETWORKS = ("front", "data", "store", "egress")
 
 
 def name_of(labels):
@@ -18,7 +19,7 @@ def name_of(labels):
 
 
 class Project(Client):
-    url = key = ""
+    url = published_url = key = ""
 
     def __init__(self, folder):
         self.name = f"berthtest{secrets.token_hex(4)}"
@@ -33,11 +34,11 @@ class Project(Client):
         self.override(folder / "override.json")
 
     def override(self, path):
-        """Takes the route out from all but the published port's network. Each health check costs
-        a `docker exec`, which adds up to much of a core, so they are made rarer."""
+        """Takes the route out from every network. Each health check costs a `docker exec`, which
+        adds up to much of a core, so they are made rarer."""
         names = self.compose("config", "--services").out.split()
         changes = {
-            "networks": {name: {"internal": True} for name in ("data", "store", "egress")},
+            "networks": {name: {"internal": True} for name in NETWORKS},
             "services": {name: {"healthcheck": {"interval": "15s"}} for name in names},
         }
         path.write_text(json.dumps(changes))
@@ -51,7 +52,10 @@ class Project(Client):
         wait_until(self.is_healthy, "every container to be healthy", timeout=600, longest_pause=3)
         words = shlex.split(self.compose("exec", "-T", "api", "berth", "env").out)
         exports = dict(word.split("=", 1) for word in words if word != "export")
-        self.url, self.key = exports["BERTH_URL"], exports["BERTH_API_KEY"]
+        self.published_url, self.key = exports["BERTH_URL"], exports["BERTH_API_KEY"]
+        # Docker publishes no port of an internal network, but the host is on its bridge.
+        [front] = self.containers()["balancer"]["NetworkSettings"]["Networks"].values()
+        self.url = f"http://{front['IPAddress']}:{self.variables['BERTH_PORT']}"
 
     def containers(self):
         """What Docker says of each, by its service's name. Replicas are "api2" and so on."""

@@ -72,6 +72,24 @@ def test_only_the_nodes_containers_have_privileges(project):
         assert ("CapBnd:\t0000000000000000" in status) == (name not in NODE), name
 
 
+def test_no_network_of_the_test_has_a_route_out(project):
+    attached = (each["NetworkSettings"]["Networks"] for each in project.containers().values())
+    names = {name for networks in attached for name in networks} - {"none"}
+    networks = run("docker", "network", "inspect", *names).json
+    assert {network["Internal"] for network in networks} == {True}
+
+
+def test_only_the_balancer_is_published_and_env_names_its_port(project):
+    port = str(project.variables["BERTH_PORT"])
+    published = {
+        name: bindings
+        for name, each in project.containers().items()
+        if (bindings := each["HostConfig"]["PortBindings"])
+    }
+    assert published == {"balancer": {f"{port}/tcp": [{"HostIp": "127.0.0.1", "HostPort": port}]}}
+    assert project.published_url == f"http://127.0.0.1:{port}"
+
+
 def test_an_image_is_built_before_any_service_needs_it(project):
     order = project.compose("config", "--services").out.split()
     used = {name: each["Image"] for name, each in project.containers().items()}
