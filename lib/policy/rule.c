@@ -138,7 +138,8 @@ static int parse_target(char *text, struct arena *arena, struct rule *rule, stru
     *path = '\0';
     if (parse_authority(authority, rule, err) < 0)
         return -1;
-    if (rule->first_port == 0)
+    rule->port_is_implied = rule->first_port == 0;
+    if (rule->port_is_implied)
         rule->first_port = rule->last_port = rule->scheme == RULE_SCHEME_HTTPS ? 443 : 80;
     return 0;
 }

@@ -32,6 +32,7 @@ struct rule {
     const char *name;
     struct address_range range;
     uint16_t first_port, last_port; /* both zero if the rule gives none */
+    bool port_is_implied;           /* by the scheme */
     /* The two readings of the pattern (see path.h), or NULL for all paths. */
     const char *strict_path, *loose_path;
 };
