@@ -31,7 +31,8 @@ void link_report(struct link *link, Berth__V1__Refusal *refusal)
     ProtobufCBinaryData packed = arena_pack(&arena, &refusal->base);
     struct error err;
     REQUIRE(validate_wire(refusal->base.descriptor, packed.data, packed.len, &err) == 0);
-    REQUIRE(!*refusal->rule || strchr(refusal->rule, ';') == NULL);
+    REQUIRE(!strpbrk(refusal->rule, ";*"));
+    REQUIRE(!*refusal->rule || !*refusal->attempt->method || strstr(refusal->rule, "://"));
     REQUIRE(policy_check(policy_from_text(&arena, refusal->rule), &err) == 0);
 }
 

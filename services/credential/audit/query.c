@@ -222,7 +222,9 @@ int query_refused_rules(struct rpc_call *call, const Berth__V1__Owner *sandbox,
         db_query(
             credential->db,
             "SELECT DISTINCT rule COLLATE \"C\" FROM audit_records"
-            " WHERE log_id = $1 AND sandbox_id = $2 AND rule <> '' ORDER BY 1 LIMIT $3",
+            " WHERE log_id = $1 AND sandbox_id = $2 AND rule <> ''"
+            /* A wildcard can only be a guest's, recorded by an older gateway. */
+            " AND strpos(rule, '*') = 0 ORDER BY 1 LIMIT $3",
             DB_ARGS(DB_TEXT(sandbox->project_id), DB_TEXT(sandbox->sandbox_id), DB_INT(RULES_MAX)),
             rpc_call_arena(call), &rows, err) < 0)
         return -1;

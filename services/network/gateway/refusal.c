@@ -60,18 +60,19 @@ void refusal_record(struct gateway *gateway, const struct route *route, const st
     report(gateway, route, request, reason, "", out_text);
 }
 
-/* A person may paste this into a shell, so it holds no quote or space of the guest's. */
+/* A person may paste this into a shell, so it holds no quote or space of the guest's. Nor any '*',
+ * which a rule takes for a wildcard however it is escaped. */
 static void suggest_for_request(const struct route *route, const struct head *request,
                                 const char *host, struct buffer *out)
 {
     struct path path;
     path_read(request->target, &path);
-    if (path.ambiguous || path.strict[0] != '/')
+    if (path.ambiguous || path.strict[0] != '/' || strchr(path.strict, '*'))
         return;
     buffer_printf(out, "%s %s://%s", request->method, route->tls ? "https" : "http", host);
     if (route->port != (route->tls ? ROUTE_HTTPS_PORT : ROUTE_HTTP_PORT))
         buffer_printf(out, ":%u", route->port);
-    percent_encode(path.strict, strlen(path.strict), "/%*:@,+=", out);
+    percent_encode(path.strict, strlen(path.strict), "/%:@,+=", out);
 
     AUTO(arena_free) struct arena arena = {0};
     struct rule rule;
@@ -81,13 +82,16 @@ static void suggest_for_request(const struct route *route, const struct head *re
         buffer_free(out);
 }
 
+/* Leaves `out` empty where every rule would allow more than was tried. */
 static void suggest(const struct route *route, const struct head *request, struct buffer *out)
 {
     char host[NAME_SIZE];
     route_host(route, host);
-    if (request)
+    if (request) {
         suggest_for_request(route, request, host, out);
-    if (out->size > 0)
+        return;
+    }
+    if (!*route->name && route->port == 0)
         return;
     buffer_append_text(out, host);
     bool implied =

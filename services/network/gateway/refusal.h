@@ -20,7 +20,7 @@ void refusal_describe(const struct route *route, const struct head *request, str
 void refusal_record(struct gateway *gateway, const struct route *route, const struct head *request,
                     const char *reason, char out_text[REFUSAL_TEXT_SIZE]);
 
-/* A refusal by the policy, with the narrowest rule that would lift it if there is one. */
+/* A refusal by the policy, with a rule that would lift it and no other, if there is one. */
 void refusal_record_verdict(struct gateway *gateway, const struct route *route,
                             const struct head *request, const struct policy_verdict *verdict,
                             char out_text[REFUSAL_TEXT_SIZE]);

@@ -19,6 +19,28 @@ def test_a_refusal_names_the_host_and_a_rule_that_works(vm, world):
     assert "--allow" not in body
 
 
+def test_no_suggested_rule_is_wider_than_the_request(guest, world):
+    tried = [
+        ("DELETE", "/*"),
+        ("DELETE", "/v2/%2A"),
+        ("DELETE", "/v2/../x"),
+        ("DELETE", "/" + "x" * 600),
+        ("delete", "/x"),
+        ("passthrough", "/x"),
+        ("OPTIONS", "*"),
+        ("DELETE", "/x"),
+    ]
+    guest.allow("GET https://a.test")
+    for method, target in tried:
+        status, body = guest.fetch(
+            "--http2", "-X", method, "--request-target", target, "https://a.test"
+        )
+        assert (status, "--allow" in body) == (403, (method, target) == tried[-1]), target
+    wait_until(lambda: len(guest.audit()) == len(tried), "the refusals to be recorded")
+    vault = guest.stack.grpc("credential").CredentialService
+    assert list(vault.ListRefusedRules(**guest.owner).allow) == ["DELETE https://a.test/x"]
+
+
 def test_uses_refusals_and_changes_are_recorded_and_suggest_rules(stack, sandboxes, world, vault):
     value = vault.set("token", "--host", "a.test", *BEARER)
     given = "GET https://a.test/v1/*"
