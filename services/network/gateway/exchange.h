@@ -38,6 +38,7 @@ struct exchange {
     bool guest_hung_up; /* it has closed its sending half, but may still be reading */
     bool broken;        /* the server left in the middle of its response */
     bool cut;           /* a new policy does not allow it */
+    bool unprocessed;   /* it failed, and the server says that it never acted on it */
 };
 
 /* Joins the guest's side to a new exchange. Returns NULL for want of memory. */

@@ -100,10 +100,13 @@ void upstream_give_up(struct upstream *upstream, struct exchange *exchange, bool
     bool harmless = unprocessed || !exchange->ends[SIDE_SERVER].started ||
                     (upstream->reused && is_idempotent(&request->head));
     if (upstream->state && untouched && harmless && exchange->attempts < ATTEMPTS_MAX &&
-        exchange->ends[SIDE_GUEST].task && !exchange->guest_hung_up && cause->kind != ERROR_DENIED)
+        exchange->ends[SIDE_GUEST].task && !exchange->guest_hung_up &&
+        cause->kind != ERROR_DENIED) {
         send_elsewhere(upstream, exchange);
-    else
+    } else {
+        exchange->unprocessed = unprocessed && !response->has_head;
         exchange_fail(exchange, cause);
+    }
 }
 
 static int open_codec(struct upstream *upstream, bool http2, struct error *err)

@@ -5,15 +5,15 @@ import hashlib
 import http.client
 import os
 import socket
+import socketserver
 import ssl
-import subprocess
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from egress.upstream import BANNER
+from egress.grpc_peers import GRPC_PORT, converse
+from egress.upstream import BANNER, Server
 from egress.world import ECHO_PORT, WEB, WEB_V6
 from support import wait_until
 
@@ -22,7 +22,7 @@ WAYS = {
     "tls": ["--http1.1", "https://a.test"],
     "h2": ["--http2", "https://a.test"],
 }
-GRPC_PORT = 50051
+H2_PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
 UPGRADE = (
     b"GET %s HTTP/1.1\r\nHost: a.test\r\nConnection: Upgrade\r\nUpgrade: %s\r\n"
     b"Sec-WebSocket-Key: dGhlIHNhbXBsZSBub25jZQ==\r\nSec-WebSocket-Version: 13\r\n\r\n"
@@ -210,7 +210,7 @@ def h2_outcome(guest, *fields, path=b"/", body=None):
     frames = h2_frame(4, 0, 0) + h2_frame(1, 5 if body is None else 4, 1, block)
     frames += b"" if body is None else h2_frame(0, 1, 1, body)
     sock = guest.connect_tls(WEB, "a.test", alpn=["h2"])
-    sock.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + frames)
+    sock.sendall(H2_PREFACE + frames)
     reader = sock.makefile("rb")
     while (header := reader.read(9))[3] not in (1, 3, 7):
         reader.read(int.from_bytes(header[:3], "big"))
@@ -303,45 +303,42 @@ def test_a_server_with_only_ipv6_is_reached(guest, world):
             assert accepted.recv(2) == b"hi"
 
 
-# Its resolver and sockets must be in the guest's namespace, so the client is a program of its own.
-GRPC_CLIENT = f"""
-import os, queue, sys, grpc
-trust = grpc.ssl_channel_credentials(open(os.environ["SSL_CERT_FILE"], "rb").read())
-requests = queue.Queue()
-with grpc.secure_channel("a.test:{GRPC_PORT}", trust) as channel:
-    replies = channel.stream_stream("/test/Shout")(iter(requests.get, None), timeout=120)
-    for text in (b"one", b"two" * 1_000_000):
-        requests.put(text)
-        assert next(replies) == text.upper()
-    requests.put(None)
-    for call in (lambda: next(replies), lambda: channel.unary_unary("/test/None")(b"")):
-        try:
-            call()
-        except grpc.RpcError as error:
-            print(error.code().name, dict(error.trailing_metadata()).get("said"))
-"""
-GRPC_SERVER = f"""
-import sys, grpc, concurrent.futures
-def shout(requests, context):
-    yield from (request.upper() for request in requests)
-    context.set_trailing_metadata([("said", "enough")])
-    context.abort(grpc.StatusCode.OUT_OF_RANGE, "done")
-methods = dict(Shout=grpc.stream_stream_rpc_method_handler(shout))
-handlers = [grpc.method_handlers_generic_handler("test", methods)]
-server = grpc.server(concurrent.futures.ThreadPoolExecutor(2), handlers)
-certificate, key = (open(path, "rb").read() for path in sys.argv[1:])
-server.add_secure_port("{WEB}:{GRPC_PORT}", grpc.ssl_server_credentials([(key, certificate)]))
-server.start()
-print("ready", flush=True)
-sys.stdin.read()
-"""
-
-
 def test_grpc_streams_both_ways_and_keeps_its_status(guest, world):
     guest.allow(f"https://a.test:{GRPC_PORT}")
-    identity = world.authority.issue("grpc", ["a.test"])
-    command = [*world.internet.prefix, sys.executable, "-c", GRPC_SERVER, *identity]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
-        assert server.stdout.readline() == b"ready\n"
-        result = guest.run(sys.executable, "-c", GRPC_CLIENT)
-    assert result.out.splitlines() == ["OUT_OF_RANGE enough", "UNIMPLEMENTED None"]
+    assert converse(guest, world) == ["OUT_OF_RANGE enough", "UNIMPLEMENTED None"]
+
+
+class Retiring(socketserver.StreamRequestHandler):
+    """Speaks HTTP/2, and reads a request. The first gets GOAWAY, and any other 200."""
+
+    def handle(self):
+        self.rfile.read(len(H2_PREFACE))
+        self.wfile.write(h2_frame(4, 0, 0) + h2_frame(4, 1, 0))
+        body = b""
+        while header := self.rfile.read(9):
+            payload = self.rfile.read(int.from_bytes(header[:3], "big"))
+            body += payload if header[3] == 0 else b""
+            if header[3] in (0, 1) and header[4] & 1:
+                self.server.bodies.append(body)
+                away = h2_frame(7, 0, 0, self.server.last_stream.to_bytes(4, "big") + bytes(4))
+                if len(self.server.bodies) == 1:
+                    self.wfile.write(away)
+                    return
+                self.wfile.write(h2_frame(1, 5, int.from_bytes(header[5:], "big"), b"\x88"))
+
+
+@pytest.mark.parametrize(
+    ("port", "body", "last_stream", "status", "arrivals"),
+    [(9001, "", 0, 200, 2), (9002, "order", 0, 200, 2), (9003, "order", 1, 502, 1)],
+    ids=["the gateway repeats it", "the client repeats it", "it may have been acted on"],
+)
+def test_a_request_that_goaway_left_unprocessed_is_sent_again(
+    guest, world, port, body, last_stream, status, arrivals
+):
+    tls = world.authority.context("h2", ["a.test"])
+    tls.set_alpn_protocols(["h2"])
+    server = world.serve(world.internet.call(Server, world, (WEB, port), Retiring, tls))
+    server.bodies, server.last_stream = [], last_stream
+    guest.allow(f"https://a.test:{port}")
+    assert guest.fetch("--http2", "-d", body, f"https://a.test:{port}")[0] == status
+    assert server.bodies == [body.encode()] * arrivals

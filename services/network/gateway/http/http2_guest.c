@@ -88,6 +88,8 @@ static void advance(struct http2 *http2, struct exchange *exchange)
 {
     if (exchange->cut)
         http2_reset(http2, exchange, NGHTTP2_CANCEL);
+    else if (exchange->unprocessed) /* the client still has the body, and may send it again */
+        http2_reset(http2, exchange, NGHTTP2_REFUSED_STREAM);
     else if (has_failed(exchange) || respond(http2, exchange) < 0)
         http2_reset(http2, exchange, NGHTTP2_INTERNAL_ERROR);
 }
