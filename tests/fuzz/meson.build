@@ -14,6 +14,7 @@ fuzz_targets = {
     'sources': ['../../cli/mcp/excerpt.c'],
     'needs': port_answer_dep,
   },
+  'query': {'runs': 30000, 'length': 64, 'needs': gateway_dep},
   'request': {
     'runs': 20000,
     'dict': 'message',

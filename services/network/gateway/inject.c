@@ -3,9 +3,8 @@
 #include <string.h>
 
 #include "lib/sys/cleanup.h"
-#include "lib/text/buffer.h"
-#include "lib/text/encoding.h"
 #include "lib/text/text.h"
+#include "services/network/gateway/http/query.h"
 #include "services/network/gateway/link.h"
 #include "services/network/gateway/refusal.h"
 #include "services/network/wire.h"
@@ -25,36 +24,14 @@ static struct call *ask(struct exchange *exchange)
     return call_start(exchange->gateway->link, &request, exchange->ends[SIDE_SERVER].task);
 }
 
-/* Compares decoded names, so that "ke%79" cannot stand beside our "key". */
-static bool is_parameter(const char *parameter, const char *name)
-{
-    AUTO(buffer_free) struct buffer given = {0}, wanted = {0};
-    return percent_decode(parameter, strcspn(parameter, "=&"), &given) &&
-           percent_decode(name, strlen(name), &wanted) && given.size == wanted.size &&
-           given.size > 0 && memcmp(given.data, wanted.data, given.size) == 0;
-}
-
 static int set_parameter(struct exchange *exchange, const Berth__V1__Injection *injection,
                          struct error *err)
 {
     struct head *head = &exchange->request.head;
-    size_t name_length = strlen(injection->name);
-    char *target = arena_alloc(&exchange->arena, 1,
-                               strlen(head->target) + name_length + injection->value.len + 4);
+    char *target = query_set(head->target, injection->name, injection->value.data,
+                             injection->value.len, &exchange->arena);
     if (!target)
         return error_no_memory(err);
-
-    const char *at = head->target + strcspn(head->target, "?");
-    char *out = stpcpy(mempcpy(target, head->target, (size_t)(at - head->target)), "?");
-    while (*at++) {
-        size_t length = strcspn(at, "&");
-        if (length > 0 && !is_parameter(at, injection->name))
-            out = stpcpy(mempcpy(out, at, length), "&");
-        at += length;
-    }
-    out = stpcpy(mempcpy(out, injection->name, name_length), "=");
-    if (injection->value.len > 0)
-        memcpy(out, injection->value.data, injection->value.len);
     head->target = target;
     return 0;
 }
@@ -100,6 +77,7 @@ static int apply_all(struct exchange *exchange, const Berth__V1__Verdict *verdic
     /* The mask cannot see into what is compressed. */
     struct fields *fields = &exchange->request.head.fields;
     fields_remove(fields, "accept-encoding");
+    fields_remove(fields, "connect-accept-encoding");
     fields_remove(fields, "grpc-accept-encoding");
     fields_remove(fields, "sec-websocket-extensions");
     return fields_add_text(fields, &exchange->arena, "Accept-Encoding", "identity", err);
