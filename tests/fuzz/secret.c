@@ -1,6 +1,7 @@
 /* A secret's description, on its way to rules and to a header. Fields have ";" between them, and
  * a letter before each says which. No secret that is accepted can add a line to a request. */
 
+#include <ctype.h>
 #include <string.h>
 
 #include "lib/json/protojson.h"
@@ -41,6 +42,11 @@ static void try_secret(const Berth__V1__SetSecretRequest *request, struct arena 
     REQUIRE(!strpbrk(injection.name, " :\r\n"));
     for (size_t i = 0; i < injection.value.len; i++)
         REQUIRE(!strchr("\r\n", injection.value.data[i]));
+    /* The gateway's mask holds nothing back past a control character. */
+    for (size_t i = 0; i < injection.n_masks; i++) {
+        for (size_t at = 0; at < injection.masks[i].len; at++)
+            REQUIRE(!iscntrl(injection.masks[i].data[at]));
+    }
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

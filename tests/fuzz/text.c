@@ -27,18 +27,26 @@ static void try_path(const char *text)
     REQUIRE(path_matches(path.strict, path.strict));
 }
 
-static void try_mask(struct arena *arena, const uint8_t *data, size_t size, bool framed)
+/* A second mask, for another secret of the same length, must hold back just as much. */
+static void try_mask(struct arena *arena, const uint8_t *data, size_t size,
+                     enum mask_framing framing)
 {
-    struct mask mask = {.framed = framed};
-    REQUIRE(mask_add(&mask, arena, HARNESS_NAME, strlen(HARNESS_NAME)));
-    char *copy = arena_copy(arena, data, size);
-    size_t held = 0;
+    struct mask mask = {.framing = framing}, other = mask;
+    size_t length = strlen(HARNESS_NAME), held = 0;
+    REQUIRE(mask_add(&mask, arena, HARNESS_NAME, length));
+    REQUIRE(mask_add(&other, arena, "https://example", length));
+    char *copy = arena_copy(arena, data, size), *other_copy = arena_copy(arena, data, size);
     for (size_t at = 0, added; at < size; at += added) {
         added = 1 + data[at] % (size - at);
+        size_t other_held = mask_stream(&other, other_copy + at - held, held, added);
         held = mask_stream(&mask, copy + at - held, held, added);
-        REQUIRE(held < strlen(HARNESS_NAME));
+        REQUIRE(held < length && held == other_held);
+        if (mask.framing == MASK_UNFRAMED && added % 3 == 0) {
+            REQUIRE(mask_release(&mask, arena, copy + at + added - held, held));
+            held = 0;
+        }
     }
-    REQUIRE(framed || !memmem(copy, size, HARNESS_NAME, strlen(HARNESS_NAME)));
+    REQUIRE(framing != MASK_UNFRAMED || !memmem(copy, size, HARNESS_NAME, length));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -64,7 +72,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     trace_end();
 
     try_path(text);
-    try_mask(&arena, data, size, false);
-    try_mask(&arena, data, size, true);
+    try_mask(&arena, data, size, MASK_UNFRAMED);
+    try_mask(&arena, data, size, MASK_WEBSOCKET);
+    try_mask(&arena, data, size, MASK_ENVELOPES);
     return 0;
 }

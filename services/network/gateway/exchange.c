@@ -87,7 +87,9 @@ static bool is_encoded(const struct fields *fields)
 {
     for (size_t i = 0; i < fields->count; i++) {
         const struct field *field = &fields->items[i];
-        bool names_coding = field_is(field, "content-encoding") || field_is(field, "grpc-encoding");
+        bool names_coding = field_is(field, "content-encoding") ||
+                            field_is(field, "grpc-encoding") ||
+                            field_is(field, "connect-content-encoding");
         if (field_is(field, "sec-websocket-extensions") ||
             (names_coding && strcasecmp(field->value, "identity") != 0))
             return true;
@@ -101,7 +103,7 @@ int exchange_publish_response(struct exchange *exchange, struct error *err)
     struct head *head = &response->head;
     if (head->status == 101 && !(head->websocket && exchange->request.head.websocket))
         return error_set(err, ERROR_INVALID, "it switched to a protocol that was not asked for");
-    head->websocket = response->mask.framed = head->status == 101;
+    head->websocket = head->status == 101;
     if (response->mask.forms && (head->websocket || !head->bodyless) && is_encoded(&head->fields))
         return error_set(err, ERROR_INVALID,
                          "it compressed its response, where a secret could not be masked");

@@ -4,9 +4,13 @@ import base64
 import contextlib
 import json
 import signal
+import threading
 import time
 from urllib.parse import quote
 
+import pytest
+
+from egress.grpc_peers import GRPC_PORT, converse
 from egress.guest import BEARER, authorizations, pinned
 from egress.world import OTHER_TLS_PORT, WEB
 from support import wait_until
@@ -129,11 +133,53 @@ def test_a_compressed_echo_is_refused(vm, world, vault):
     assert json.loads(vm.curl("--compressed", "https://b.test/echo-gzip").out)["target"]
 
 
-def test_an_echo_that_grpc_compressed_is_refused(guest, world, vault):
-    world.routes["/grpc"] = lambda web: web.reply(b"", headers={"grpc-encoding": "gzip"})
+@pytest.mark.parametrize("prefix", ["grpc", "connect-content"])
+def test_an_echo_that_grpc_compressed_is_refused(guest, world, vault, prefix):
+    world.routes["/grpc"] = lambda web: web.reply(b"", headers={f"{prefix}-encoding": "gzip"})
     vault.set("token", *FOR_A)
     guest.allow("a.test", "b.test", secrets=["token"])
     assert [guest.fetch(f"https://{host}.test/grpc")[0] for host in "ab"] == [502, 200]
+
+
+def test_a_grpc_message_that_ends_as_the_secret_begins_is_not_held(guest, world, vault):
+    vault.set("token", "--host", f"a.test:{GRPC_PORT}", *BEARER)
+    guest.allow(f"https://a.test:{GRPC_PORT}", secrets=["token"])
+    assert converse(guest, world, "C", "A CANARY-")[0] == "OUT_OF_RANGE enough"
+    assert [record["kind"] for record in guest.audit()] == ["use"] * 2
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_stream_that_pauses_within_a_line_is_passed_on(guest, world, vault, version):
+    """The server goes on only once the client has all that was sent, which ends in a secret."""
+
+    def chunks():
+        yield b"ready> canary-"
+        resume.wait()
+        yield value.removeprefix("canary-").encode() + b" done"
+
+    resume = threading.Event()
+    value = vault.set("token", *FOR_A)
+    world.routes["/prompt"] = lambda web: web.reply_in_chunks(chunks())
+    guest.allow("a.test", secrets=["token"])
+    with guest.spawn("curl", "-sN", "-m", 60, version, "https://a.test/prompt") as curl:
+        first = curl.stdout.read(14)
+        resume.set()
+        assert (first, curl.stdout.read()) == (b"ready> canary-", b"*" * 24 + b" done")
+
+
+def test_what_a_broken_stream_delivers_does_not_depend_on_the_secret(guest, world, vault):
+    def break_off(web):
+        text = f"line\n{web.query['ending']}".encode()
+        web.start(200, {"Content-Length": 100})
+        web.wfile.write(text)
+        web.close_connection = True
+
+    vault.set("token", *FOR_A)
+    world.routes["/broken"] = break_off
+    guest.allow("a.test", secrets=["token"])
+    for ending in ("can", "cat"):
+        result = guest.curl("--http1.1", f"https://a.test/broken?ending={ending}", check=False)
+        assert result.stdout == b"line\n"
 
 
 def test_a_value_that_ends_in_a_space_is_masked_without_it(guest, vault):
@@ -275,3 +321,14 @@ def test_with_the_vault_down_only_requests_that_need_it_fail(stack, vm, world, v
     assert authorizations(world) == [None] * 3
     wait_until(lambda: vm.statuses(urls[0]) == [200], "the vault to be used again")
     assert authorizations(world)[3:] == [f"Bearer {value}"]
+
+
+def test_with_the_vault_down_only_a_new_name_fails_its_handshake(stack, guest, world):
+    world.zone.records |= {"known.any.test": [WEB], "new.any.test": [WEB]}
+    guest.allow("*.any.test")
+    urls = ["https://known.any.test", "http://new.any.test", "https://new.any.test"]
+    assert guest.fetch(urls[0])[0] == 200
+    with held_down(stack, "credential"):
+        assert [guest.fetch(url)[0] for url in urls] == [200, 200, 0]
+    assert [seen.port for seen in world.requests] == [443, 443, 80]
+    wait_until(lambda: guest.fetch(urls[2])[0] == 200, "the new name to get a certificate")

@@ -4,4 +4,5 @@ unit_tests += {
   'gateway-http1': {'sources': files('test_http1.c'), 'dependencies': gateway_dep},
   'gateway-judge': {'sources': files('test_judge.c'), 'dependencies': gateway_dep},
   'gateway-mask': {'sources': files('test_mask.c'), 'dependencies': gateway_dep},
+  'gateway-message': {'sources': files('test_message.c'), 'dependencies': gateway_dep},
 }

@@ -1,11 +1,20 @@
 #include "services/network/gateway/http/message.h"
 
 #include <string.h>
+#include <strings.h>
 
 #include "services/network/gateway/io/stream.h"
 
 /* As HTTP/2 counts, which also bounds the number of fields. */
 #define FIELD_OVERHEAD 32
+/* Well past a lost packet's delay, since a secret that a pause divides is hidden only in part. */
+#define PAUSE_MS 2000
+
+/* Times the silence of a server that may be waiting for an answer to what the mask holds back. */
+struct pause {
+    struct task task;
+    struct message *message;
+};
 
 static int charge(struct message *message, size_t size, struct error *err)
 {
@@ -44,9 +53,28 @@ static void mask_fields(const struct mask *mask, const struct fields *fields)
     }
 }
 
+static bool is_of_family(const char *type, const char *family)
+{
+    size_t length = strlen(family);
+    return strncasecmp(type, family, length) == 0 && strchr("+; ", type[length]);
+}
+
+static enum mask_framing framing_of(const struct head *head)
+{
+    if (head->websocket)
+        return MASK_WEBSOCKET;
+    const char *type = fields_find(&head->fields, "content-type");
+    bool enveloped = type && (is_of_family(type, "application/grpc") ||
+                              is_of_family(type, "application/grpc-web") ||
+                              is_of_family(type, "application/connect"));
+    return enveloped ? MASK_ENVELOPES : MASK_UNFRAMED;
+}
+
 int message_publish(struct message *message, struct error *err)
 {
     struct head *head = &message->head;
+    if (message->mask.forms)
+        message->mask.framing = framing_of(head);
     mask_fields(&message->mask, &head->fields);
     if (head->reason)
         mask_text(&message->mask, head->reason, strlen(head->reason));
@@ -71,12 +99,52 @@ bool message_has_room(const struct message *message)
     return queue_size(&message->body) < STREAM_WINDOW;
 }
 
+static void end_pause(struct task *task)
+{
+    struct message *message = CONTAINER_OF(task, struct pause, task)->message;
+    if (!task->expired || !message->producer ||
+        !mask_release(&message->mask, message->arena, queue_data(&message->body), message->held))
+        return;
+    task_clear_timeout(task);
+    message->held = 0;
+    task_wake(message->consumer);
+}
+
+/* A length or a frame promises more. And the time runs only once the guest has taken all that it
+ * may, or it could make a pause by not reading. */
+static void watch_for_pause(struct message *message)
+{
+    if (message->pause)
+        task_clear_timeout(&message->pause->task);
+    if (message->held == 0 || message->held < queue_size(&message->body) || !message->producer ||
+        message->head.length != HEAD_NO_LENGTH || message->mask.framing != MASK_UNFRAMED)
+        return;
+    if (!message->pause) {
+        message->pause = arena_alloc(message->arena, 1, sizeof(*message->pause));
+        if (!message->pause)
+            return;
+        message->pause->message = message;
+        task_start(&message->pause->task, message->producer->loop, end_pause);
+    }
+    task_set_timeout(&message->pause->task, PAUSE_MS);
+}
+
+static void stop_holding(struct message *message)
+{
+    message->held = 0;
+    if (message->pause)
+        task_stop(&message->pause->task);
+    message->pause = NULL;
+}
+
 static void note_added(struct message *message, size_t size)
 {
     char *end = queue_data(&message->body) + queue_size(&message->body);
     message->held = mask_stream(&message->mask, end - size - message->held, message->held, size);
     if (message->unwanted)
         message_discard(message);
+    else if (message->mask.forms)
+        watch_for_pause(message);
     task_wake(message->consumer);
 }
 
@@ -105,7 +173,7 @@ void message_end(struct message *message)
         return;
     fields_remove_framing(&message->trailers);
     mask_fields(&message->mask, &message->trailers);
-    message->held = 0;
+    stop_holding(message);
     message->ended = true;
     task_wake(message->consumer);
 }
@@ -122,6 +190,8 @@ void message_take(struct message *message, size_t size)
         return;
     queue_consume(&message->body, size);
     message->taken += size;
+    if (message->held > 0)
+        watch_for_pause(message);
     if (!message->ended)
         task_wake(message->producer);
 }
@@ -134,6 +204,6 @@ bool message_is_drained(const struct message *message)
 void message_discard(struct message *message)
 {
     message->unwanted = true;
-    message->held = 0;
+    stop_holding(message);
     message_take(message, queue_size(&message->body));
 }

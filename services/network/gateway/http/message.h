@@ -24,6 +24,7 @@ struct message {
     /* The rest is private. */
     struct queue body;
     size_t held;
+    struct pause *pause;
     size_t field_bytes;
 };
 
