@@ -28,6 +28,22 @@ NODE = """
         process.stdout.write(await (await fetch(`https://${host}`)).text());
 })()
 """
+GO_CLIENT = """
+package main
+
+import ("fmt"; "io"; "net/http"; "os")
+
+func main() {
+    for _, url := range os.Args[1:] {
+        response, err := http.Get(url)
+        if err != nil {
+            panic(err)
+        }
+        fmt.Print(response.Proto, " ")
+        io.Copy(os.Stdout, response.Body)
+    }
+}
+"""
 GREETINGS = ["hello from a.test", "hello from b.test"]
 
 
@@ -78,6 +94,24 @@ def test_git_clones_and_pushes_with_a_password_it_never_has(vm, world, vault, tm
     assert run("git", "-C", repository, "rev-parse", "main").out == pushed
 
 
+def test_git_clones_from_a_spliced_host_and_an_opened_one(workstation, world, tmp_path):
+    packages.serve_git(world, tmp_path, "tester:own")
+    for host in ("a.test", "b.test"):
+        workstation.sh(f'git clone -q https://tester:own@{host}/repo.git "$(mktemp -d)"')
+    assert set(hosts(world)) == {"a.test", "b.test"}
+
+
+@pytest.mark.long
+def test_go_fetches(workstation, world, tmp_path):
+    """Only the gateway offers HTTP/2 here, so the version shows who ended the TLS."""
+    (tmp_path / "get.go").write_text(GO_CLIENT)
+    build = ["go", "build", "-ldflags=-s", "-o", tmp_path / "get", tmp_path / "get.go"]
+    run("env", "CGO_ENABLED=0", f"GOCACHE={tmp_path}/cache", f"GOPATH={tmp_path}/go", *build)
+    workstation.write("/tmp/get", (tmp_path / "get").read_bytes())
+    fetched = workstation.sh("chmod +x /tmp/get && /tmp/get https://a.test https://b.test")
+    assert fetched.splitlines() == [f"HTTP/2.0 {GREETINGS[0]}", f"HTTP/1.1 {GREETINGS[1]}"]
+
+
 def test_pip_installs(workstation, world):
     packages.serve_wheel(world)
     script = "pip install -q --timeout 200 -i https://a.test/simple greeting && python3 -m greeting"
@@ -90,11 +124,13 @@ def test_node_fetches(vm, world):
     assert vm.exec("node", "--no-warnings", "-e", NODE).out.splitlines() == GREETINGS
 
 
-def test_npm_installs_a_scoped_package(guest, world, tmp_path):
+@pytest.mark.parametrize("prefix", ["", "passthrough "], ids=["opened", "spliced"])
+def test_npm_installs_a_scoped_package(guest, world, tmp_path, prefix):
     """On the host: under emulation npm can take minutes."""
     packages.serve_npm(world)
-    guest.allow("a.test", "b.test")
-    variables = [f"NODE_EXTRA_CA_CERTS={guest.bundle}", f"HOME={tmp_path}"]
+    guest.allow(f"{prefix}a.test", f"{prefix}b.test")
+    trusted = world.authority.certificate if prefix else guest.bundle
+    variables = [f"NODE_EXTRA_CA_CERTS={trusted}", f"HOME={tmp_path}"]
     flags = ["--no-audit", "--no-fund", "--no-update-notifier", "--registry=https://a.test"]
     guest.run(*variables, "npm", "install", *flags, f"--prefix={tmp_path}", "@scope/greeting")
     assert (tmp_path / "node_modules/@scope/greeting/package.json").exists()

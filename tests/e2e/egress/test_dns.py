@@ -4,6 +4,7 @@ from egress import dns
 from egress.guest import pinned
 from egress.upstream import BANNER
 from egress.world import DECOY, ECHO_PORT, OTHER, WEB, WEB_V6
+from support import run
 
 
 def test_a_denied_name_is_never_looked_up(vm, world):
@@ -32,6 +33,32 @@ def test_every_denial_is_nxdomain_and_reaches_no_server(guest, world):
 def test_a_search_list_goes_on_past_a_denial(vm, world):
     vm.allow("a.test")
     assert WEB in vm.sh("LOCALDOMAIN='corp.test test' getent ahostsv4 a")
+    assert set(world.zone.asked) == {"a.test"}
+
+
+MUSL_LOOKUP = """
+#include <netdb.h>
+#include <stdio.h>
+
+int main(int count, char **words)
+{
+    struct addrinfo *found;
+    char address[64];
+    return getaddrinfo(words[1], NULL, NULL, &found) ||
+           getnameinfo(found->ai_addr, found->ai_addrlen, address, 64, NULL, 0, NI_NUMERICHOST) ||
+           puts(address) < 0;
+}
+"""
+
+
+def test_musl_goes_on_through_its_search_list(guest, world, tmp_path):
+    """Unlike glibc, it gives up at any answer but NXDOMAIN."""
+    run("musl-gcc", "-static", "-x", "c", "-o", tmp_path / "lookup", "-", input=MUSL_LOOKUP)
+    with guest.resolv_conf.open("a") as conf:
+        conf.write("search corp.test test\noptions ndots:5\n")
+    guest.allow("a.test")
+    assert [guest.run(tmp_path / "lookup", name).out for name in ("a", "a.test")] == [WEB] * 2
+    assert guest.run(tmp_path / "lookup", "b", check=False).code == 1
     assert set(world.zone.asked) == {"a.test"}
 
 
