@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -28,5 +29,16 @@ int privileges_keep(uint64_t kept, struct error *err)
     }
     if (syscall(SYS_capset, &header, halves) < 0)
         return error_errno(err, errno, "give up capabilities");
+    return 0;
+}
+
+int privileges_forbid_dumps(struct error *err)
+{
+    /* The limit is for the programs that we run, which are dumpable again. One byte also stops a
+     * core that is piped to a handler, which zero does not; but the hard limit may be zero. */
+    if ((setrlimit(RLIMIT_CORE, &(struct rlimit){1, 1}) < 0 &&
+         setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}) < 0) ||
+        prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
+        return error_errno(err, errno, "forbid core dumps");
     return 0;
 }

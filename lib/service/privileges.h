@@ -18,3 +18,7 @@
 /* Gives up every other capability for good, also for the programs that this one runs. It gains none
  * that it lacks. Capabilities belong to a thread, so call it before starting any. */
 int privileges_keep(uint64_t kept, struct error *err);
+
+/* A core would hold secrets and keys. From now on there is none, and only a process with
+ * CAP_SYS_PTRACE can read this one's memory or environment. */
+int privileges_forbid_dumps(struct error *err);

@@ -284,7 +284,8 @@ int service_main(const struct service *service, int argc, char **argv)
     }
 
     struct error err;
-    if (load_settings(service, &err) < 0 || action(service, &err) < 0) {
+    if (load_settings(service, &err) < 0 || privileges_forbid_dumps(&err) < 0 ||
+        action(service, &err) < 0) {
         log_error("%s", err.message);
         return EXIT_FAILURE;
     }

@@ -1,6 +1,3 @@
-#include <errno.h>
-#include <sys/resource.h>
-
 #include "lib/config/config.h"
 #include "lib/confine/confine.h"
 #include "lib/db/db.h"
@@ -31,10 +28,6 @@ static int confine_credential(struct error *err)
 static int open_credential(void *context, struct error *err)
 {
     struct credential *credential = context;
-    /* A core file would hold the master key. */
-    if (setrlimit(RLIMIT_CORE, &(struct rlimit){0}) < 0)
-        return error_errno(err, errno, "forbid core dumps");
-
     char path[PATH_MAX];
     if (keyring_new(config_home_file("BERTH_MASTER_KEY_FILE", "master.key", path),
                     &credential->keyring, err) < 0 ||

@@ -88,7 +88,6 @@ def test_a_service_cannot_use_what_root_could(stack, possible, tmp_path, name):
         *(f"{verb} {file}" for verb in ("read", "write", "chmod", "remove")),
         f"write {tmp_path}/new",
         f"packets {next(run_dir.glob('keeper/*.sock'))}",
-        f"read /proc/{stack.pid('template' if name == 'credential' else 'credential')}/environ",
         "run true",
     ]
     if name != "credential":
@@ -106,6 +105,15 @@ def test_a_service_cannot_use_what_root_could(stack, possible, tmp_path, name):
         server.listen()
         assert possible(name, needed + probes)[0] == needed
         assert possible(name, needed + probes, BERTH_CONFINE="off")[0] == needed + probes
+
+
+@pytest.mark.parametrize("name", CONFINED)
+@pytest.mark.parametrize("confine", ["on", "off"])
+def test_a_service_is_not_dumpable_so_no_other_reads_it(stack, possible, name, confine):
+    other = "template" if name == "credential" else "credential"
+    needed = [f"dial {stack.run_dir}/postgres/.s.PGSQL.5432"]
+    probes = [*needed, f"read /proc/{stack.pid(name)}/environ"]
+    assert possible(other, probes, BERTH_CONFINE=confine)[0] == needed
 
 
 @pytest.mark.parametrize("name", CONFINED)

@@ -1,6 +1,7 @@
 """How the programs are built, and what privileges they keep."""
 
 import re
+import resource
 from pathlib import Path
 
 import pytest
@@ -53,3 +54,10 @@ def test_every_thread_of_a_service_keeps_only_its_capabilities(stack, name):
     masks = re.findall(r"^Cap(?:Prm|Eff|Bnd|Amb):\s+(\w+)", statuses, re.MULTILINE)
     assert {int(mask, 16) & ~allowed for mask in masks} == {0}
     assert set(re.findall(r"NoNewPrivs:\s+(\d)", statuses)) == {"1"}
+
+
+@pytest.mark.parametrize("name", SERVICES)
+def test_a_service_leaves_no_core(stack, name):
+    limits = Path(f"/proc/{stack.pid(name)}/limits").read_text()
+    size = min(1, resource.getrlimit(resource.RLIMIT_CORE)[1] % 2**64)
+    assert re.search(rf"Max core file size +{size} +{size} ", limits)
