@@ -19,6 +19,7 @@
 #include "guest/metrics/metrics.h"
 #include "guest/process/profile.h"
 #include "guest/process/service.h"
+#include "guest/process/sudo.h"
 #include "guest/process/table.h"
 #include "guest/server/server.h"
 #include "guest/tunnel/service.h"
@@ -55,6 +56,7 @@ static int run(struct agent *agent, struct error *err)
         log_warn("%s", err->message);
     importer_install();
     profile_install();
+    sudo_install();
     if (identity_new(&agent->identity, err) < 0 || process_table_new(&agent->processes, err) < 0 ||
         metrics_start(&agent->metrics, err) < 0)
         return -1;

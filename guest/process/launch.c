@@ -16,13 +16,6 @@
 #define KEY_MAX 1024
 #define LABEL_MAX 256
 
-/* For programs that would otherwise trust only the roots that they come with. */
-static const char *const bundle_variables[] = {
-    "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE",
-    "PIP_CERT",      "GIT_SSL_CAINFO",     "CARGO_HTTP_CAINFO",
-    "AWS_CA_BUNDLE", "CONDA_SSL_VERIFY",   "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
-};
-
 static const char *const shells[] = {"/bin/bash", "/usr/bin/bash", "/usr/local/bin/bash"};
 
 struct environment {
@@ -75,10 +68,8 @@ static int set_sandbox_variables(struct environment *env, const struct defaults 
                                  struct error *err)
 {
     if (defaults->trust_bundle) {
-        for (size_t i = 0; i < COUNT_OF(bundle_variables); i++)
-            set_variable(env, bundle_variables[i], defaults->trust_bundle);
-        set_variable(env, "NODE_EXTRA_CA_CERTS", TRUST_OWN_PATH);
-        set_variable(env, "DENO_CERT", TRUST_OWN_PATH);
+        for (const struct trust_variable *variable = trust_variables; variable->name; variable++)
+            set_variable(env, variable->name, variable->path ?: defaults->trust_bundle);
     }
     const Berth__V1__CommandDefaults *sandbox = defaults->command;
     for (size_t i = 0; i < sandbox->n_env; i++) {

@@ -65,3 +65,11 @@ def test_a_build_step_gets_the_trust_variables_that_a_command_does(box):
     names = box.sh(f"env | grep -e ={BUNDLE} -e ={OWN} | cut -d= -f1").split()
     step = runpy.run_path(str(ROOT / "services/template/builder/step.py"))
     assert sorted(names) == sorted(step["TRUST_VARIABLES"])
+
+
+def test_sudo_keeps_the_trust_variables(box):
+    trust = f"env | grep -e ={BUNDLE} -e ={OWN} | sort"
+    kept = box.sh(f"runuser -u user -- sudo {trust}")
+    assert "NODE_EXTRA_CA_CERTS" in kept
+    assert kept == box.sh(trust)
+    box.sh("visudo --check --strict")

@@ -79,6 +79,46 @@ static void a_rehearsal_leaves_the_bundle_as_it_was(void **state)
     assert_holds(*state, TRUST_OWN_PATH, "ours\n");
 }
 
+#define RED_HAT "/etc/pki/ca-trust/source/anchors"
+#define SUSE "/etc/pki/trust/anchors"
+
+static bool exists(const char *root, const char *path)
+{
+    AUTO(buffer_free) struct buffer text = {0};
+    return etc_read(root, path, &text);
+}
+
+static void anchors_are_kept_where_the_system_has_a_folder_for_them(void **state)
+{
+    etc_write(*state, trust_install(*state, ""), "public");
+    etc_write(*state, RED_HAT "/theirs.crt", "theirs\n");
+    trust_rehearse(*state);
+    assert_false(exists(*state, RED_HAT "/berth.crt"));
+
+    trust_install(*state, "first\n");
+    assert_holds(*state, RED_HAT "/berth.crt", "first\n");
+    assert_false(exists(*state, SUSE "/berth.crt"));
+
+    etc_write(*state, SUSE "/theirs.crt", "theirs\n");
+    trust_install(*state, "second\n");
+    assert_holds(*state, RED_HAT "/berth.crt", "second\n");
+    assert_holds(*state, SUSE "/berth.crt", "second\n");
+
+    trust_install(*state, "");
+    assert_false(exists(*state, RED_HAT "/berth.crt"));
+    assert_holds(*state, RED_HAT "/theirs.crt", "theirs\n");
+}
+
+#define PEM(text) "-----BEGIN CERTIFICATE-----\n" text "\n-----END CERTIFICATE-----\n"
+
+static void earlier_certificates_leave_a_bundle_that_was_made_anew(void **state)
+{
+    const char *bundle = trust_install(*state, PEM("a") PEM("b"));
+    etc_write(*state, bundle, "# b\n" PEM("b") PEM("public") "# a\n" PEM("a"));
+    trust_install(*state, PEM("c"));
+    assert_holds(*state, bundle, "# b\n" PEM("public") "# a\n\n" PEM("c"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -87,6 +127,8 @@ int main(void)
         ROOT_TEST(a_write_replaces_a_pipe_or_a_dead_link),
         ROOT_TEST(earlier_certificates_end_at_a_nul),
         ROOT_TEST(a_rehearsal_leaves_the_bundle_as_it_was),
+        ROOT_TEST(anchors_are_kept_where_the_system_has_a_folder_for_them),
+        ROOT_TEST(earlier_certificates_leave_a_bundle_that_was_made_anew),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
