@@ -20,12 +20,20 @@
 /* A page ends early past this, to fit in a gRPC message. */
 #define PAGE_BYTES_MAX (2 * MIB)
 
-#define SELECT_RECORDS                                                                             \
-    "SELECT " ROW_COLUMNS " FROM audit_records WHERE log_id = $1 AND sequence > $2"
+/* Records can be large, so this ends with the second row past PAGE_BYTES_MAX. Thus a page that is
+ * full sees that there is more. */
+// clang-format off
+#define SELECT_RECORDS(conditions) \
+    "SELECT " ROW_COLUMNS " FROM (SELECT *, sum(octet_length(path) + octet_length(detail))" \
+    "  OVER (ORDER BY sequence ROWS BETWEEN UNBOUNDED PRECEDING AND 2 PRECEDING) AS bytes_before" \
+    "  FROM audit_records WHERE log_id = $1 AND sequence > $2" conditions \
+    "  ORDER BY sequence LIMIT $3) found" \
+    " WHERE coalesce(bytes_before, 0) <= $4 ORDER BY sequence"
+// clang-format on
 
 #define FILTERS                                                                                    \
-    " AND ($5 = '' OR kind = $5) AND ($6 = '' OR secret = $6) AND ($7 = '' OR host = lower($7))"   \
-    " AND time >= $8 AND time < $9 ORDER BY sequence LIMIT $3"
+    " AND ($6 = '' OR kind = $6) AND ($7 = '' OR secret = $7) AND ($8 = '' OR host = lower($8))"   \
+    " AND time >= $9 AND time < $10"
 
 static int select_records(struct rpc_call *call, const char *log_id,
                           const Berth__V1__ListAuditRecordsRequest *filter,
@@ -42,12 +50,13 @@ static int select_records(struct rpc_call *call, const char *log_id,
         row_kind_name(filter->kind, kind);
 
     /* Two statements, so that each has a plan for its own index. */
-    const char *sql = *filter->sandbox_id ? SELECT_RECORDS " AND sandbox_id = $4" FILTERS
-                                          : SELECT_RECORDS " AND $4 = ''" FILTERS;
+    const char *sql = *filter->sandbox_id ? SELECT_RECORDS(" AND sandbox_id = $5" FILTERS)
+                                          : SELECT_RECORDS(" AND $5 = ''" FILTERS);
     return db_query(credential->db, sql,
                     DB_ARGS(DB_TEXT(log_id), DB_INT(page->after_number), DB_INT(page->limit),
-                            DB_TEXT(filter->sandbox_id), DB_TEXT(kind), DB_TEXT(filter->secret),
-                            DB_TEXT(filter->host), DB_TEXT(since), DB_TEXT(until)),
+                            DB_INT(PAGE_BYTES_MAX), DB_TEXT(filter->sandbox_id), DB_TEXT(kind),
+                            DB_TEXT(filter->secret), DB_TEXT(filter->host), DB_TEXT(since),
+                            DB_TEXT(until)),
                     rpc_call_arena(call), out, err);
 }
 
@@ -140,10 +149,10 @@ static int check_batch(struct db *db, struct check *check, struct error *err)
 {
     AUTO(arena_free) struct arena arena = {0};
     struct db_rows rows;
-    if (db_query(
-            db, SELECT_RECORDS " ORDER BY sequence LIMIT $3",
-            DB_ARGS(DB_TEXT(check->log_id), DB_INT(check->chain.sequence), DB_INT(CHECK_BATCH)),
-            &arena, &rows, err) < 0)
+    if (db_query(db, SELECT_RECORDS(""),
+                 DB_ARGS(DB_TEXT(check->log_id), DB_INT(check->chain.sequence), DB_INT(CHECK_BATCH),
+                         DB_INT(PAGE_BYTES_MAX)),
+                 &arena, &rows, err) < 0)
         return -1;
     for (int row = 0; row < rows.count; row++) {
         Berth__V1__AuditRecord *records;
@@ -200,7 +209,7 @@ int query_check_audit(struct rpc_call *call, const Berth__V1__CheckAuditRequest 
         checked = check_batch(credential->db, &check, err);
         if (checked < 0)
             return -1;
-    } while (checked == CHECK_BATCH);
+    } while (checked > 0 && check.chain.sequence <= check.end_sequence);
 
     if (check.chain.sequence < check.end_sequence)
         return error_set(err, ERROR_DATA_LOSS, TAMPERED "record %" PRIu64 " is missing",

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "lib/rpc/server.h"
+#include "lib/text/quantity.h"
 #include "lib/text/text.h"
 #include "services/credential/audit/audit.h"
 #include "services/credential/credential.h"
@@ -11,25 +12,39 @@
 
 #define HOST_MAX 253
 #define METHOD_MAX 32
-#define PATH_TEXT_MAX 1024
+/* A gateway asks about paths of up to 16 KiB, and may have escaped every byte. */
+#define USED_PATH_MAX (48 * KIB)
+#define REFUSED_PATH_MAX KIB
 #define REASON_MAX 512
 #define RULE_MAX 2048
 #define ACTION_MAX 64
-#define DETAIL_MAX 8192
+/* The largest policy is about 1 MiB of JSON. With a full page before it, this fits in 4 MiB. */
+#define DETAIL_MAX (1536 * KIB)
 #define OMITTED_MAX UINT32_MAX
+/* An ellipsis. A guest cannot send one, since its gateway escapes all but ASCII. */
+#define CUT_MARK "\u2026"
 
 /* Room for a build that trips over many hosts at once, but one a second in the long run. */
 static const struct rate refusal_allowance = {.count = 600, .period_ms = 600 * 1000};
 
-/* Copies at most `limit` bytes. A control character would reach an operator's terminal. */
-static char *clip(const char *text, size_t limit, struct arena *arena)
+/* Copies the first `length` bytes, cut and marked if they are more than `limit`. A control
+ * character would reach an operator's terminal. */
+static char *clip_part(const char *text, size_t length, size_t limit, struct arena *arena)
 {
-    char *copy = arena_copy(arena, text, text_utf8_prefix(text, strnlen(text, limit)));
+    bool cut = length > limit;
+    size_t kept = text_utf8_prefix(text, cut ? limit - strlen(CUT_MARK) : length);
+    char *copy =
+        cut ? arena_printf(arena, "%.*s" CUT_MARK, (int)kept, text) : arena_copy(arena, text, kept);
     for (char *letter = copy; letter && *letter; letter++) {
         if ((unsigned char)*letter < ' ' || *letter == '\x7f')
             *letter = '?';
     }
     return copy;
+}
+
+static char *clip(const char *text, size_t limit, struct arena *arena)
+{
+    return clip_part(text, strlen(text), limit, arena);
 }
 
 Berth__V1__AuditRecord report_attempt(Berth__V1__AuditRecord__Kind kind,
@@ -40,12 +55,12 @@ Berth__V1__AuditRecord report_attempt(Berth__V1__AuditRecord__Kind kind,
     record.kind = kind;
     record.sandbox_id = sandbox->sandbox_id;
     if (attempt) {
-        size_t path_length = strcspn(attempt->path, "?#");
+        bool used = kind == BERTH__V1__AUDIT_RECORD__KIND__KIND_USE;
         record.host = clip(attempt->host, HOST_MAX, arena);
         record.port = attempt->port <= UINT16_MAX ? attempt->port : 0;
         record.method = clip(attempt->method, METHOD_MAX, arena);
-        record.path =
-            clip(attempt->path, path_length < PATH_TEXT_MAX ? path_length : PATH_TEXT_MAX, arena);
+        record.path = clip_part(attempt->path, strcspn(attempt->path, "?"),
+                                used ? USED_PATH_MAX : REFUSED_PATH_MAX, arena);
     }
     return record;
 }

@@ -12,8 +12,9 @@ struct rpc_call;
 /* The most attempts or refusals in one call. */
 #define REPORT_BATCH_MAX 256
 
-/* A record of what a guest asked for, with its text cut to size and its query dropped. `attempt`
- * may be NULL. Check the arena afterwards. */
+/* A record of what a guest asked for, with its query dropped. Text that is too long is cut and
+ * marked, which the path of a use from a gateway never is. `attempt` may be NULL. Check the arena
+ * afterwards. */
 Berth__V1__AuditRecord report_attempt(Berth__V1__AuditRecord__Kind kind,
                                       const Berth__V1__Owner *sandbox,
                                       const Berth__V1__Attempt *attempt, struct arena *arena);

@@ -9,7 +9,8 @@
 #include "lib/text/text.h"
 #include "services/network/gateway/link.h"
 
-#define RECORDED_PATH_MAX 1024
+/* A byte more than the vault keeps, so that it marks the cut. */
+#define RECORDED_PATH_MAX 1025
 
 void refusal_describe(const struct route *route, const struct head *request, struct arena *arena,
                       Berth__V1__Attempt *out)

@@ -183,9 +183,40 @@ def test_a_guests_text_stays_text(guest):
     attempt = {"host": "a.test", "port": 2**32 - 1, "method": "GET", "path": path}
     guest.replica.calls.RecordRefusals(sandbox=guest.owner, refusals=[{"attempt": attempt}, {}])
     stored = guest.records()[0].path
-    assert path.replace("\x1b", "?").startswith(stored)
+    assert path.replace("\x1b", "?").startswith(stored[:-1])
+    assert stored[-1] == "…"
     assert len(stored.encode()) in (1023, 1024)
     assert guest.verify().records == 2
+
+
+def every_record(guest):
+    records, token = [], ""
+    while True:
+        filter = {"page_size": 1000, "page_token": token}
+        page = guest.replica.calls.ReadAudit(log_id=guest.log_id, filter=filter)
+        assert page.ByteSize() < 4 * 2**20
+        records += page.records
+        if not (token := page.next_page_token):
+            return records
+
+
+def test_the_path_of_a_use_is_recorded_whole(guest):
+    guest.store()
+    longest = [f"/{'%FF' * 16000}/../{number}" for number in range(150)]
+    paths = ["/a", "/b#/../c", *longest, "/d"]
+    for at in range(0, len(paths), 40):
+        guest.ask(*({"path": f"{path}?private"} for path in paths[at : at + 40]))
+    assert [record.path for record in every_record(guest)[1:]] == paths
+    assert guest.verify().records == 1 + len(paths)
+
+
+def test_a_change_is_recorded_whole_or_marked_as_cut(guest):
+    details = [letter * 2**20 for letter in "abcdef"] + ["g" * 2**21, "h"]
+    for detail in details:
+        guest.replica.calls.RecordChange(owner=guest.owner, action="policy.set", detail=detail)
+    details[-2] = "g" * (1536 * 1024 - 3) + "…"
+    assert [record.detail for record in every_record(guest)] == details
+    assert guest.verify().records == len(details)
 
 
 def test_refused_rules_are_listed_once_each(guest):
