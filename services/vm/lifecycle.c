@@ -178,7 +178,7 @@ static int bring_up(const struct host *host, const struct rpc_call *call, struct
     uint64_t disk_bytes;
     int64_t modified_ns;
     if (vm_stat_disk(vm->vmm.disk_path, &disk_bytes, &modified_ns, err) < 0 ||
-        operation_configure(vm, identity, disk_bytes, err) < 0 ||
+        operation_configure(vm, identity, disk_bytes, CLOCK_NEVER, err) < 0 ||
         operation_mount_drives(vm, err) < 0 || fault_point("vm.start.configured", err) < 0)
         return -1;
     log_debug("VM %s took %" PRId64 " us to spawn, %" PRId64 " to run and %" PRId64 " to answer",
@@ -255,7 +255,7 @@ static int start_in_turn(struct node *node, const struct rpc_call *call, struct 
         abandon_start(&node->registry, vm, err->message);
         return -1;
     case VM_STATE(RUNNING):
-        if (identity && operation_configure(vm, identity, 0, err) < 0)
+        if (identity && operation_configure(vm, identity, 0, CLOCK_NEVER, err) < 0)
             return vm_explain_failure(vm, err);
         return 0;
     case VM_STATE(PAUSED):

@@ -31,7 +31,7 @@ static int announce_disk(struct vm *vm, uint64_t disk_bytes, struct error *err)
 }
 
 int operation_configure(struct vm *vm, const Berth__V1__Identity *identity, uint64_t disk_bytes,
-                        struct error *err)
+                        int64_t deadline_ms, struct error *err)
 {
     Berth__V1__Shape *shape = vm->record->machine->shape;
     bool grow = disk_bytes != 0 && disk_bytes != shape->disk_bytes;
@@ -39,10 +39,11 @@ int operation_configure(struct vm *vm, const Berth__V1__Identity *identity, uint
         return error_set(err, ERROR_INVALID, "disk_bytes: a disk cannot shrink");
     if (grow && announce_disk(vm, disk_bytes, err) < 0)
         return -1;
+    int64_t latest_ms = clock_now_ms() + GUEST_TIMEOUT_MS;
     bool just_restored = vm->vmm.snapshot_path && !vm->record->started;
-    if ((just_restored ? guest_configure_restored
-                       : guest_configure)(vm->channel, identity, grow ? disk_bytes : 0,
-                                          clock_now_ms() + GUEST_TIMEOUT_MS, err) < 0)
+    if ((just_restored ? guest_configure_restored : guest_configure)(
+            vm->channel, identity, grow ? disk_bytes : 0,
+            deadline_ms < latest_ms ? deadline_ms : latest_ms, err) < 0)
         return -1;
     if (!grow)
         return 0;

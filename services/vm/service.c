@@ -85,7 +85,8 @@ static int configure(struct rpc_call *call, const Berth__V1__ConfigureVmRequest 
     AUTO(end_turn) struct vm *vm = take_turn(call, request->vm_id, RUNNING, err);
     if (!vm)
         return -1;
-    if (operation_configure(vm, request->identity, request->disk_bytes, err) < 0)
+    if (operation_configure(vm, request->identity, request->disk_bytes, rpc_call_deadline(call),
+                            err) < 0)
         return vm_explain_failure(vm, err);
     return 0;
 }

@@ -6,14 +6,25 @@
 #include "lib/text/text.h"
 #include "services/api/api.h"
 
-static int tell(const struct api *api, Berth__V1__Owner *sandbox, const char *node_id,
-                uint64_t epoch, struct error *err)
+#define TRY_TIMEOUT_MS 10000
+
+static Berth__V1__PlaceSandboxRequest placement(Berth__V1__Owner *sandbox, const char *node_id,
+                                                uint64_t epoch)
 {
     Berth__V1__PlaceSandboxRequest request = BERTH__V1__PLACE_SANDBOX_REQUEST__INIT;
     request.sandbox = sandbox;
     request.node_id = (char *)node_id;
     request.epoch = epoch;
-    return api_call(api->credential, "PlaceSandbox", &request.base, NULL, NULL, err);
+    return request;
+}
+
+static int tell(const struct api *api, Berth__V1__PlaceSandboxRequest request, bool waits,
+                struct error *err)
+{
+    if (waits)
+        return api_call(api->credential, "PlaceSandbox", &request.base, NULL, NULL, err);
+    const struct rpc_options options = {.timeout_ms = TRY_TIMEOUT_MS};
+    return rpc_unary(api->credential, "PlaceSandbox", &request.base, &options, NULL, NULL, err);
 }
 
 /* A machine that was tried after this one, and then discarded, had a higher number. */
@@ -33,8 +44,8 @@ static int renew(const struct api *api, const struct machine *machine, uint64_t 
     return 0;
 }
 
-int voucher_issue(const struct api *api, const struct machine *machine,
-                  const Berth__V1__SetNetworkPolicyRequest *network, struct error *err)
+static int issue(const struct api *api, const struct machine *machine,
+                 const Berth__V1__SetNetworkPolicyRequest *network, bool waits, struct error *err)
 {
     if (text_equal(machine->node_id, NODE_LOCAL))
         return 0;
@@ -45,7 +56,19 @@ int voucher_issue(const struct api *api, const struct machine *machine,
     sandbox.org_id = network->org_id;
     sandbox.project_id = network->project_id;
     sandbox.sandbox_id = network->sandbox_id;
-    return tell(api, &sandbox, machine->node_id, 2 * number, err);
+    return tell(api, placement(&sandbox, machine->node_id, 2 * number), waits, err);
+}
+
+int voucher_issue(const struct api *api, const struct machine *machine,
+                  const Berth__V1__SetNetworkPolicyRequest *network, struct error *err)
+{
+    return issue(api, machine, network, true, err);
+}
+
+int voucher_try_issue(const struct api *api, const struct machine *machine,
+                      const Berth__V1__SetNetworkPolicyRequest *network, struct error *err)
+{
+    return issue(api, machine, network, false, err);
 }
 
 int voucher_revoke(const struct api *api, const struct machine *machine, const char *sandbox_id,
@@ -53,5 +76,5 @@ int voucher_revoke(const struct api *api, const struct machine *machine, const c
 {
     Berth__V1__Owner sandbox = BERTH__V1__OWNER__INIT;
     sandbox.sandbox_id = (char *)sandbox_id;
-    return tell(api, &sandbox, "", 2 * machine->voucher + 1, err);
+    return tell(api, placement(&sandbox, "", 2 * machine->voucher + 1), true, err);
 }

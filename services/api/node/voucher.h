@@ -9,6 +9,10 @@
 int voucher_issue(const struct api *api, const struct machine *machine,
                   const Berth__V1__SetNetworkPolicyRequest *network, struct error *err);
 
+/* The same, but it does not wait for a vault that is down. */
+int voucher_try_issue(const struct api *api, const struct machine *machine,
+                      const Berth__V1__SetNetworkPolicyRequest *network, struct error *err);
+
 /* Takes back the machine's, and leaves a later machine's alone. */
 int voucher_revoke(const struct api *api, const struct machine *machine, const char *sandbox_id,
                    struct error *err);

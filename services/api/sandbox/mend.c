@@ -6,6 +6,7 @@
 #include "lib/text/text.h"
 #include "services/api/api.h"
 #include "services/api/sandbox/assignment.h"
+#include "services/api/sandbox/refresh.h"
 #include "services/api/volume/writer.h"
 
 static int set_stale(struct operation *operation, bool stale, struct error *err)
@@ -52,6 +53,20 @@ static int declare_failed(struct operation *operation, struct sandbox *sandbox, 
     return 0;
 }
 
+int mend_rules(struct operation *operation, const struct sandbox *sandbox, struct error *err)
+{
+    const struct machine *machine = &sandbox->machine;
+    Berth__V1__SetNetworkPolicyRequest *network;
+    if (assignment_network(sandbox, &operation->arena, &network, err) < 0)
+        return -1;
+    /* The node asks the vault about the secrets, and so needs its voucher first. */
+    if (network->policy->n_secrets > 0)
+        return machine_connect(operation->api, machine, network, err);
+    network->network_id = (char *)machine->id;
+    return node_call(operation->api, machine->node_id, NODE_NETWORK, "SetPolicy", &network->base,
+                     NULL, NULL, err);
+}
+
 static int converge(struct operation *operation, struct sandbox *sandbox, struct error *err)
 {
     if (sandbox_load_held(operation, sandbox, err) < 0)
@@ -69,41 +84,31 @@ static int converge(struct operation *operation, struct sandbox *sandbox, struct
                               err);
 
     /* Both are sent whatever the VM's state, since a call from before a crash may be under way. */
-    Berth__V1__SetNetworkPolicyRequest *network;
     if ((sandbox->view->state == SANDBOX_PAUSED ? machine_pause(api, machine, false, err)
-                                                : machine_tell(api, "Resume", machine, err)) < 0 ||
-        assignment_network(sandbox, &operation->arena, &network, err) < 0)
+                                                : machine_tell(api, "Resume", machine, err)) < 0)
         return -1;
-    return machine_connect(api, machine, network, err);
+    return mend_rules(operation, sandbox, err);
 }
 
 void mend_undo(struct operation *operation)
 {
     struct sandbox sandbox;
     struct error err;
-    if (converge(operation, &sandbox, &err) == 0)
+    /* A machine that the operation tried may have taken the voucher. */
+    if (converge(operation, &sandbox, &err) == 0 &&
+        (!sandbox_has_vm(&sandbox) || refresh_voucher(operation, &sandbox, &err) >= 0))
         return;
     log_warn("sandbox %s will be mended later: %s", operation->sandbox_id, err.message);
     (void)set_stale(operation, true, &err); /* failing that, the inspector finds it */
-}
-
-void mend_identity(struct operation *operation, const struct sandbox *sandbox)
-{
-    Berth__V1__Identity *identity;
-    struct error err;
-    if (assignment_identity(operation->api, sandbox, &operation->arena, &identity, &err) < 0 ||
-        machine_identify(operation->api, &sandbox->machine, identity, 0, &err) < 0)
-        log_warn("refresh the identity of sandbox %s: %s", sandbox->view->id, err.message);
 }
 
 static int run_mend(struct operation *operation, struct error *err)
 {
     /* The mark goes first, so that one set while this runs is not lost. */
     struct sandbox sandbox;
-    if (set_stale(operation, false, err) < 0 || converge(operation, &sandbox, err) < 0)
+    if (set_stale(operation, false, err) < 0 || converge(operation, &sandbox, err) < 0 ||
+        (sandbox_has_vm(&sandbox) && refresh_all(operation, &sandbox, err) < 0))
         return -1;
-    if (sandbox.view->state == SANDBOX_RUNNING)
-        mend_identity(operation, &sandbox);
     return operation_conclude(operation, err);
 }
 

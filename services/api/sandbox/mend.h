@@ -8,9 +8,9 @@
  * stale, and a timer mends it later. */
 void mend_undo(struct operation *operation);
 
-/* Gives a running guest its identity again. A guest can refuse or stall, and must not hold up a
- * change by that, so a failure is only logged. */
-void mend_identity(struct operation *operation, const struct sandbox *sandbox);
+/* Sends a sandbox that has a VM its policy and ceilings. Unless the policy grants a secret, this
+ * needs no vault. */
+int mend_rules(struct operation *operation, const struct sandbox *sandbox, struct error *err);
 
 /* Brings a stale sandbox up to date, or marks it failed if its VM is lost. */
 extern const struct operation_kind mend_operation;

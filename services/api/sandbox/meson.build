@@ -9,6 +9,7 @@ api_sources += files(
   'fork.c',
   'mend.c',
   'policy.c',
+  'refresh.c',
   'relay.c',
   'route.c',
   'sandbox.c',

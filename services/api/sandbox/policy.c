@@ -7,9 +7,10 @@
 #include "services/api/journal/idempotency.h"
 #include "services/api/journal/journal.h"
 #include "services/api/parallel.h"
-#include "services/api/sandbox/assignment.h"
 #include "services/api/sandbox/mend.h"
+#include "services/api/sandbox/refresh.h"
 #include "services/api/tenancy/auth.h"
+#include "services/api/vault/grants.h"
 
 #define PUSH_WIDTH 8
 
@@ -72,13 +73,10 @@ static int run_policy(struct operation *operation, struct error *err)
     bool placeholders_may_change = policy->n_secrets + sandbox.view->policy->n_secrets > 0;
     sandbox.view->policy = policy;
 
-    Berth__V1__SetNetworkPolicyRequest *network;
-    if (sandbox_has_vm(&sandbox) &&
-        (assignment_network(&sandbox, &operation->arena, &network, err) < 0 ||
-         machine_connect(operation->api, &sandbox.machine, network, err) < 0))
+    if (sandbox_has_vm(&sandbox) && mend_rules(operation, &sandbox, err) < 0)
         return -1;
     if (placeholders_may_change && sandbox.view->state == SANDBOX_RUNNING)
-        mend_identity(operation, &sandbox);
+        refresh_identity(operation, &sandbox);
 
     AUTO(db_rollback) struct db *transaction = NULL;
     if (operation_lock(operation, &transaction, err) < 0 ||

@@ -30,6 +30,6 @@ extern const struct operation_kind policy_operation;
 
 /* Brings a changed ceiling, secret or CA to the VMs of an organisation, or of one of its projects
  * or sandboxes where those are not NULL. Those that it fails to reach are tried again until they
- * have it. */
+ * have it. It succeeds once their gateways have it; refresh_check_project() tells of the guests. */
 int policy_push_changed(struct api *api, const char *org_id, const char *project_id,
                         const char *sandbox_id, struct error *err);

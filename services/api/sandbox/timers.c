@@ -30,7 +30,7 @@ int timers_fire(struct api *api, struct error *err)
     if (db_query(api->db,
                  "WITH due AS (SELECT id, checkpointed_at, CASE"
                  " WHEN expires_at <= now() THEN 0"
-                 " WHEN stale THEN 1"
+                 " WHEN stale OR refresh_at <= now() THEN 1"
                  " WHEN active_at + nullif(idle_seconds, 0) * interval '1 s' <= now() THEN 2"
                  " WHEN checkpointed_at + nullif(checkpoint_seconds, 0) * interval '1 s' <= now()"
                  " AND state = 'running' THEN 3 END AS duty"

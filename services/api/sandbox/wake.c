@@ -7,6 +7,7 @@
 #include "services/api/sandbox/assignment.h"
 #include "services/api/sandbox/checkpoint.h"
 #include "services/api/sandbox/mend.h"
+#include "services/api/sandbox/refresh.h"
 #include "services/api/sandbox/save.h"
 #include "services/api/volume/mount.h"
 #include "services/api/volume/writer.h"
@@ -72,7 +73,7 @@ static int wake_paused(struct operation *operation, const struct sandbox *sandbo
 {
     if (machine_tell(operation->api, "Resume", &sandbox->machine, err) < 0)
         return -1;
-    mend_identity(operation, sandbox); /* its trust or placeholders may have changed meanwhile */
+    refresh_identity(operation, sandbox); /* its trust or placeholders may have changed meanwhile */
     if (writer_grow(operation, sandbox, err) < 0)
         log_warn("grow the volumes of sandbox %s: %s", sandbox->view->id, err->message);
     const struct sandbox_change change = {

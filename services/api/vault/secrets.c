@@ -1,6 +1,7 @@
 #include "services/api/api.h"
 #include "services/api/intercept.h"
 #include "services/api/sandbox/policy.h"
+#include "services/api/sandbox/refresh.h"
 #include "services/api/tenancy/auth.h"
 #include "services/api/vault/scope.h"
 #include "services/api/vault/service.h"
@@ -132,7 +133,9 @@ static int rotate_authority(struct rpc_call *call, const Berth__V1__RotateAuthor
                  &rotation, err) < 0)
         return -1;
     *reply = *rotation;
-    return tell_sandboxes(call, &owner, err);
+    if (tell_sandboxes(call, &owner, err) < 0)
+        return -1;
+    return refresh_check_project(api, owner.project_id, err);
 }
 
 static int rotate_master_key(struct rpc_call *call, const Berth__V1__Empty *request,

@@ -91,6 +91,21 @@ def test_an_agent_that_babbles_fails_only_its_own_calls(hostile):
         assert "the guest's agent" in result.err
 
 
+def test_an_agent_that_takes_no_authority_keeps_neither_its_rules_nor_its_vm(stack, hostile):
+    def failures():
+        query = f"SELECT refresh_failures FROM berth_api.sandboxes WHERE id = '{hostile.id}'"
+        return int(stack.psql(query)[0][0])
+
+    replace_agent(hostile, "babble")
+    wait_until(lambda: refusal(hostile))
+    assert hostile.id in stack.berth("secret", "rotate-ca", check=False).err
+    wait_until(lambda: failures() >= 3, "more tries")
+    assert stack.log("api").count(f"sandbox {hostile.id} will be refreshed later") == 1
+    stack.berth("policy", hostile, "--deny", "a.test")
+    stack.http.patch(hostile.path, {"idle_seconds": 1})
+    wait_until(lambda: hostile.state == "suspended", "it to be found idle")
+
+
 def stalls(sandbox):
     with contextlib.suppress(TimeoutError):
         sandbox.client.http.get(f"{sandbox.path}/processes", expect=None, timeout=6)

@@ -100,3 +100,31 @@ def test_an_upload_reaches_a_build_that_another_replica_runs(cluster, sandboxes)
     assert not first.get(build).json["awaits_upload"]
     second.post(f"{build}:cancel")
     wait_until(lambda: first.get(build).json["state"] != "running", "the build to end")
+
+
+def test_rules_change_while_the_vault_is_down(cluster, sandboxes):
+    def rules_on_the_node():
+        return (node.home / "node/network" / machine).read_bytes()
+
+    def owed():
+        return cluster.psql(f"SELECT refresh_at IS NOT NULL {row}") == [["t"]]
+
+    header = ("--header", "Authorization: Bearer {}")
+    cluster.berth("secret", "set", "kept", "--host", "api.test", *header, input="value")
+    sandbox = sandboxes.create("--allow", "old.test", "--secret", "kept")
+    row = f"FROM berth_api.sandboxes WHERE id = '{sandbox.id}'"
+    ((machine, node_id, project),) = cluster.psql(f"SELECT machine_id, node_id, project_id {row}")
+    node = cluster.nodes[node_id]
+    assert b"old.test" in rules_on_the_node()
+    project_path = f"/v1/projects/{project}"
+
+    with contextlib.ExitStack() as down:
+        for host in cluster.controls:
+            down.enter_context(host.held_down("credential"))
+        cluster.berth("policy", sandbox, "--clear")
+        assert b"old.test" not in rules_on_the_node()
+        cluster.http.patch(project_path, {"ceiling": {"deny": ["capped.test"]}})
+        assert b"capped.test" in rules_on_the_node()
+        assert owed()
+    wait_until(lambda: not owed(), "its voucher and identity to follow")
+    cluster.http.patch(project_path, {"ceiling": {}})

@@ -1,9 +1,7 @@
 """Where a secret goes, and where it does not."""
 
 import base64
-import contextlib
 import json
-import signal
 import threading
 import time
 from urllib.parse import quote
@@ -298,25 +296,13 @@ def test_without_a_record_there_is_no_injection(stack, vm, world, vault):
     assert [seen.target for seen in world.requests] == ["/", "/2"]
 
 
-@contextlib.contextmanager
-def held_down(stack, service):
-    """Kills a service while the supervisor cannot start another."""
-    stack.kill("supervisor", signal.SIGSTOP, wait=False)
-    pid = stack.kill(service, wait=False)
-    try:
-        yield
-    finally:
-        stack.kill("supervisor", signal.SIGCONT, wait=False)
-        stack.wait_restarted(service, pid)
-
-
 def test_with_the_vault_down_only_requests_that_need_it_fail(stack, vm, world, vault):
     value = vault.set("token", *FOR_A, "--path", "/private")
     vm.allow("a.test", "b.test", secrets=["token"])
     urls = ["https://a.test/private", "https://a.test/public", "https://b.test", "http://b.test"]
     assert vm.statuses(*urls) == [200] * 4
     world.reset()
-    with held_down(stack, "credential"):
+    with stack.held_down("credential"):
         assert vm.statuses(*urls) == [503, 200, 200, 200]
     assert authorizations(world) == [None] * 3
     wait_until(lambda: vm.statuses(urls[0]) == [200], "the vault to be used again")

@@ -177,6 +177,17 @@ class Stack(Client):
             self.wait_restarted(name, pid)
         return pid
 
+    @contextlib.contextmanager
+    def held_down(self, name):
+        """Kills a service while the supervisor cannot start another."""
+        self.kill("supervisor", signal.SIGSTOP, wait=False)
+        pid = self.kill(name, wait=False)
+        try:
+            yield
+        finally:
+            self.kill("supervisor", signal.SIGCONT, wait=False)
+            self.wait_restarted(name, pid)
+
     def wait_restarted(self, name, old_pid):
         wait_until(lambda: self.pid(name) != old_pid, f"{name} to be started again")
         self.wait_ready()

@@ -146,3 +146,28 @@ def test_a_policy_that_outlives_its_api_is_recorded_by_the_retry(stack, tenant):
             tenant.one.berth("policy", sandbox, "--allow", "late.test")
             assert fault.reached
     assert sum("late.test" in record["detail"] for record in audit(tenant.one)) == 1
+
+
+def test_the_largest_policy_is_recorded_whole(tenant):
+    rules = [f"GET https://a.test/{number:0490}" for number in range(1024)]
+    policy = {"allow": rules[:-1], "deny": rules[-1:]}
+    with Sandboxes(tenant.one) as sandboxes:
+        tenant.one.http.put(f"{sandboxes.create().path}/policy", policy)
+    recorded = json.loads(audit(tenant.one)[-1]["detail"])
+    assert {key: recorded[key] for key in policy} == policy
+
+
+def test_an_authority_that_missed_a_guest_is_reported_and_sent_again(stack, tenant):
+    def trusted():
+        return sandbox.sh("cat /usr/local/share/ca-certificates/berth.crt")
+
+    with Sandboxes(tenant.one) as sandboxes:
+        sandbox = sandboxes.create()
+        leaked = trusted()
+        with stack.fault("VmService.Configure.before"):
+            failed = tenant.admin.berth("secret", "rotate-ca", "--immediate", check=False)
+        assert failed.code != 0
+        assert f"has yet to reach the guest of sandbox {sandbox.id}" in failed.err
+        wait_until(lambda: leaked not in trusted(), "the guest to drop the old authority")
+        assert "BEGIN CERTIFICATE" in trusted()
+        tenant.admin.berth("secret", "rotate-ca")
