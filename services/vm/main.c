@@ -59,6 +59,12 @@ static int start_node(void *context, struct error *err)
     return 0;
 }
 
+static bool awaits_lease(void *context)
+{
+    const struct node *node = context;
+    return node->member && !member_has_joined(node->member);
+}
+
 static int measure_node(void *context, struct error *err)
 {
     static struct metric vms = METRIC_GAUGE("berth_vms", "VMs on this node, pooled ones too.");
@@ -89,6 +95,7 @@ int main(int argc, char **argv)
                       PRIVILEGE(SYS_PTRACE),
         .open = open_node,
         .start = start_node,
+        .is_waiting = awaits_lease,
         .measure = measure_node,
         .close = close_node,
         .clean = clean_node,

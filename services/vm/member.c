@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <poll.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/param.h>
@@ -30,6 +31,7 @@ struct member {
     struct arena arena;
     Berth__V1__HeartbeatRequest request;
     char instance[ID_SIZE];
+    atomic_bool has_joined;
 
     struct node *node; /* NULL unless the thread runs */
     struct death_watch deaths;
@@ -165,6 +167,7 @@ static int64_t beat(struct member *member, struct error *err)
         return -1;
     if (request->restarted)
         log_info("joined the cluster as node \"%s\"", rpc_own_identity()->name);
+    member->has_joined = true;
     request->restarted = request->wants_inspection = false;
     return within_lease(reply->beat_ms);
 }
@@ -200,6 +203,11 @@ int member_start(struct member *member, struct node *node, struct error *err)
         return 0;
     member->node = NULL;
     return -1;
+}
+
+bool member_has_joined(const struct member *member)
+{
+    return member->has_joined;
 }
 
 void member_stop(struct member *member)

@@ -17,6 +17,9 @@ int member_new(struct member **out, struct error *err);
 /* Starts the heartbeats. The node must have its host, and its fence. */
 int member_start(struct member *member, struct node *node, struct error *err);
 
+/* True from the first lease that this process is given. Safe from any thread. */
+bool member_has_joined(const struct member *member);
+
 /* Each accepts NULL. Stop it before freeing it. */
 void member_stop(struct member *member);
 void member_free(struct member *member);

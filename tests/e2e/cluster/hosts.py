@@ -20,6 +20,7 @@ ROOM = 4  # sandboxes of the default size on a node
 HUB = "10.77.0.1"
 CONTROLS = ["10.77.0.11", "10.77.0.12"]
 NODES = {"n1": "10.77.0.21", "n2": "10.77.0.22"}
+VM_MONITOR = "127.0.0.1:7079"  # in each node's namespace
 RUNNING = 1
 
 
@@ -100,6 +101,7 @@ class Cluster(Client):
             "BERTH_NODE_ADDRESS": NODES[name],
             "BERTH_TLS_DIR": certificates,
             "BERTH_STORE_URL": self.minio.store_url(),
+            "BERTH_VM_MONITOR_LISTEN": VM_MONITOR,
             "BERTH_MEMORY_CAPACITY": f"{ROOM * 512}M",
         }
         return self.make_host(name, NODES[name], settings)

@@ -5,8 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from cluster.hosts import NODES, ROOM
+from cluster.hosts import NODES, ROOM, VM_MONITOR
 from support import Stack, wait_until
+from support.http_client import Http
 from support.witness import Witness
 
 pytestmark = pytest.mark.timeout(1200)
@@ -38,6 +39,17 @@ def test_each_node_is_listed_and_gets_a_warm_pool(cluster, sandboxes):
     assert set(cluster.controls[1].services()) == {"api", "template", "credential"}
     bases = "SELECT count(*) FROM berth_api.snapshots WHERE shared_name LIKE 'base %'"
     assert cluster.psql(f"{bases} AND digest IS NOT NULL") == [["1"]]
+
+
+def test_a_node_is_not_ready_until_it_has_a_lease(cluster, sandboxes):
+    node = cluster.nodes["n2"]
+    monitor = Http(f"http://{VM_MONITOR}", None, node.netns)
+    with cluster.cut_off("n2"):
+        pid = node.kill("vm", wait=False)
+        wait_until(lambda: node.pid("vm") != pid and node.services()["vm"]["healthy"], "a restart")
+        monitor.get("/healthz", expect=200)
+        monitor.get("/readyz", expect=503)
+    wait_until(lambda: monitor.get("/readyz", expect=None).status == 200, "its lease")
 
 
 def test_two_replicas_fill_both_nodes_and_overbook_neither(cluster, sandboxes):
