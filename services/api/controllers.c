@@ -23,6 +23,7 @@
 #include "services/api/sandbox/create.h"
 #include "services/api/sandbox/fork.h"
 #include "services/api/sandbox/mend.h"
+#include "services/api/sandbox/move.h"
 #include "services/api/sandbox/policy.h"
 #include "services/api/sandbox/sleep.h"
 #include "services/api/sandbox/timers.h"
@@ -32,17 +33,29 @@
 #include "services/api/worker.h"
 
 static const struct operation_kind *const kinds[] = {
-    &create_operation,   &delete_operation,
-    &expire_operation,   &pause_operation,
-    &suspend_operation,  &idle_operation,
-    &wake_operation,     &checkpoint_operation,
-    &rolling_operation,  &fork_operation,
-    &policy_operation,   &rollback_operation,
-    &mend_operation,     &base_operation,
-    &warm_operation,     &build_operation,
-    &image_operation,    &helper_operation,
-    &flush_operation,    &grow_operation,
-    &evacuate_operation, NULL,
+    &create_operation,
+    &delete_operation,
+    &expire_operation,
+    &pause_operation,
+    &suspend_operation,
+    &idle_operation,
+    &wake_operation,
+    &checkpoint_operation,
+    &rolling_operation,
+    &fork_operation,
+    &policy_operation,
+    &rollback_operation,
+    &mend_operation,
+    &base_operation,
+    &warm_operation,
+    &build_operation,
+    &image_operation,
+    &helper_operation,
+    &flush_operation,
+    &grow_operation,
+    &evacuate_operation,
+    &move_operation,
+    NULL,
 };
 
 /* So that a suspend or delete has freed the node when it returns. The reaper takes what is left. */
@@ -58,9 +71,9 @@ static void free_doomed_machines(struct operation *operation)
 static int control(struct api *api, struct error *err)
 {
     if (presence_keep(api->presence, err) < 0 || journal_recover(api, err) < 0 ||
-        activity_flush(api->activity, api->db, err) < 0)
+        activity_flush(api->activity, api->db, err) < 0 || timers_fire(api, err) < 0)
         return -1;
-    return timers_fire(api, err);
+    return move_recover(api, err);
 }
 
 static const struct {

@@ -10,8 +10,8 @@
 #include "services/api/node/reaper.h"
 #include "services/api/parallel.h"
 #include "services/api/sandbox/mend.h"
+#include "services/api/sandbox/move.h"
 #include "services/api/sandbox/save.h"
-#include "services/api/sandbox/wake.h"
 #include "services/api/volume/writer.h"
 
 #define DRAIN_WIDTH 4
@@ -27,10 +27,10 @@ struct drain {
 };
 
 struct evacuation {
-    const char *node_id;
-    /* As they were there. Untouched if it had left. */
-    Berth__V1__Sandbox__State state;
-    char expires_at[CLOCK_TEXT_SIZE];
+    const struct drain_order *order;
+    /* Both untouched if it had left. */
+    Berth__V1__Sandbox__State state; /* as it was there */
+    bool moves;
 };
 
 /* A failed sandbox's disk is its latest state, so that is what it will wake from. */
@@ -40,7 +40,7 @@ static int run_evacuate(struct operation *operation, struct error *err)
     struct sandbox sandbox;
     if (sandbox_load_held(operation, &sandbox, err) < 0)
         return -1;
-    if (!text_equal(sandbox.machine.node_id, evacuation->node_id))
+    if (!text_equal(sandbox.machine.node_id, evacuation->order->node_id))
         return operation_conclude(operation, err);
 
     bool failed = sandbox.view->state == SANDBOX_FAILED;
@@ -55,9 +55,18 @@ static int run_evacuate(struct operation *operation, struct error *err)
             return error_wrap(err, "sandbox %s was not stored", sandbox.view->id);
         change.snapshot_id = NULL; /* the node had lost the disk already */
     }
+
+    AUTO(db_rollback) struct db *transaction = NULL;
+    if (operation_lock(operation, &transaction, err) < 0 ||
+        sandbox_apply(operation, transaction, operation->sandbox_id, &change, err) < 0)
+        return -1;
+    bool may_move = sandbox.view->state == SANDBOX_RUNNING && !evacuation->order->suspend_only;
+    int marked = may_move ? move_begin(operation, transaction, err) : 0;
+    if (marked < 0)
+        return -1;
     evacuation->state = sandbox.view->state;
-    TEXT_COPY(evacuation->expires_at, sandbox.view->expires_at);
-    return sandbox_commit(operation, &change, err);
+    evacuation->moves = marked > 0;
+    return sandbox_succeed(operation, &transaction, err);
 }
 
 const struct operation_kind evacuate_operation = {
@@ -68,39 +77,36 @@ const struct operation_kind evacuate_operation = {
     .undo = mend_undo,
 };
 
-/* One that finds no room stays suspended. A move is no new run, so it adds nothing to a lifetime.
- */
-static void wake_elsewhere(struct drain *drain, const char *id, const char *expires_at)
+/* An open node is given work again, even what has just left it, so it would never be empty. */
+static int check_still_wanted(const struct drain *drain, struct error *err)
 {
-    const struct journal_order wake = {
-        .kind = &wake_operation, .sandbox_id = id, .cause = "on another node, by a drain"};
-    struct error logged;
-    if (db_execute(drain->api->db, "SELECT FROM open_nodes LIMIT 1", NULL, &logged) <= 0 ||
-        journal_run(drain->api, &wake, &logged) < 0)
-        return;
-    drain->moved++;
-    (void)db_execute(drain->api->db,
-                     "UPDATE sandboxes SET expires_at = nullif($2, '')::timestamptz"
-                     " WHERE id = $1 AND awake_seconds > 0 AND state = 'running'",
-                     DB_ARGS(DB_TEXT(id), DB_TEXT(expires_at)), &logged);
+    const char *node_id = drain->order->node_id;
+    int count = db_execute(drain->api->db, "SELECT FROM nodes WHERE id = $1 AND drain IS NOT NULL",
+                           DB_ARGS(DB_TEXT(node_id)), err);
+    if (count != 0)
+        return count < 0 ? -1 : 0;
+    return error_set(err, ERROR_CONFLICT,
+                     "node \"%s\" was undrained or restarted before its drain had finished",
+                     node_id);
 }
 
 static int drain_one(void *context, size_t index, struct error *err)
 {
     struct drain *drain = context;
-    struct evacuation was = {.node_id = drain->order->node_id};
+    struct evacuation was = {.order = drain->order};
     const struct journal_order order = {
         .kind = &evacuate_operation,
         .sandbox_id = db_text(&drain->sandboxes, (int)index, 0),
         .cause = "the node was drained",
         .admission = &was,
     };
+    if (check_still_wanted(drain, err) < 0)
+        return -1;
     /* One that was deleted meanwhile has nothing to lose, and the next round finds any other. */
     if (journal_run(drain->api, &order, err) < 0)
         return err->kind == ERROR_NOT_FOUND ? 0 : -1;
     drain->suspended += was.state == SANDBOX_RUNNING || was.state == SANDBOX_PAUSED;
-    if (was.state == SANDBOX_RUNNING && !drain->order->suspend_only)
-        wake_elsewhere(drain, order.sandbox_id, was.expires_at);
+    drain->moved += was.moves && move_finish(drain->api, order.sandbox_id, drain->order->node_id);
     return 0;
 }
 
@@ -121,7 +127,7 @@ static int drain_round(struct drain *drain, struct error *err)
                  DB_ARGS(DB_TEXT(node_id), DB_BOOL(drain->order->suspend_only)), &arena,
                  &drain->sandboxes, err) < 0 ||
         parallel_run((size_t)drain->sandboxes.count, DRAIN_WIDTH, drain_one, drain, err) < 0 ||
-        reaper_clear_node(api, node_id, err) < 0)
+        reaper_clear_node(api, node_id, err) < 0 || check_still_wanted(drain, err) < 0)
         return -1;
     if (drain->order->suspend_only)
         return drain->sandboxes.count;

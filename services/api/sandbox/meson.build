@@ -8,6 +8,7 @@ api_sources += files(
   'events.c',
   'fork.c',
   'mend.c',
+  'move.c',
   'policy.c',
   'refresh.c',
   'relay.c',

@@ -44,7 +44,7 @@ static int look(struct route *route, enum next_step *out, struct error *err)
             "SELECT s.state, reason, machine_id, node_id, generation, o.id IS NOT NULL,"
             " o.kind IN ('checkpoint', 'rolling', 'fork', 'policy', 'mend',"
             " 'flush', 'grow', 'image'),"
-            " manual_wake AND NOT interrupted"
+            " manual_wake AND NOT interrupted AND move_tries = 0"
             " FROM sandboxes s LEFT JOIN operations o ON o.id = s.operation_id"
             " WHERE s.id = $1 AND live_project_id = $2",
             DB_ARGS(DB_TEXT(route->sandbox_id), DB_TEXT(auth_principal(route->call)->project_id)),

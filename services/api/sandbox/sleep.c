@@ -33,18 +33,26 @@ const struct operation_kind pause_operation = {
     .undo = mend_undo,
 };
 
+/* If a drain suspended it, this ends the run and the move that the drain left open. */
+static int stay_suspended(struct operation *operation, struct error *err)
+{
+    AUTO(db_rollback) struct db *transaction = NULL;
+    if (operation_lock(operation, &transaction, err) < 0 ||
+        db_execute(transaction,
+                   "UPDATE sandboxes SET interrupted = false, move_tries = 0, reason = $2"
+                   " WHERE id = $1 AND (interrupted OR move_tries > 0)",
+                   DB_ARGS(DB_TEXT(operation->sandbox_id), DB_TEXT(operation->cause)), err) < 0)
+        return -1;
+    return sandbox_succeed(operation, &transaction, err);
+}
+
 static int run_suspend(struct operation *operation, struct error *err)
 {
     struct sandbox sandbox;
     if (sandbox_load_held(operation, &sandbox, err) < 0)
         return -1;
-    if (sandbox.view->interrupted &&
-        db_execute(operation->api->db,
-                   "UPDATE sandboxes SET interrupted = false, reason = $2 WHERE id = $1",
-                   DB_ARGS(DB_TEXT(operation->sandbox_id), DB_TEXT(operation->cause)), err) < 0)
-        return -1;
     if (sandbox.view->state == SANDBOX_SUSPENDED)
-        return sandbox_commit(operation, NULL, err);
+        return stay_suspended(operation, err);
     if (!sandbox_has_vm(&sandbox))
         return sandbox_refuse(&sandbox, "suspend", err);
 
