@@ -5,12 +5,16 @@
 #include "cli/host/unit.h"
 #include "cli/host/verbs.h"
 #include "cli/invocation.h"
+#include "cli/output.h"
 #include "lib/config/config.h"
+#include "lib/keeper/keeper.h"
 #include "lib/sys/cleanup.h"
+#include "lib/sys/clock.h"
 #include "lib/text/text.h"
 
 /* The units take this status for "nothing to do". */
 #define EXIT_NOT_WANTED 3
+#define DRAIN_PAUSE_MS 2000
 
 /* The vm service would refuse too, but only after everything else had started. */
 static int check_emulation(struct error *err)
@@ -62,11 +66,30 @@ static int run_await(struct invocation *call, struct error *err)
     return units_load(err) < 0 ? -1 : up_await(true, err);
 }
 
+/* systemd restarts no unit that is waiting for its turn to stop. */
+static bool drain_can_succeed(void)
+{
+    static const char *const needed[] = {"postgres", "api", "vm", "volume"};
+    for (size_t i = 0; i < COUNT_OF(needed); i++) {
+        const struct unit *unit = unit_named(needed[i]);
+        if (unit_is_expected(unit) && !unit_pid(unit))
+            return false;
+    }
+    return true;
+}
+
+/* The keeper stops next whatever the outcome, so this tries until the unit's time is up. */
 static int run_drain(struct invocation *call, struct error *err)
 {
     if (units_load(err) < 0)
         return -1;
-    return unit_pid(unit_named("keeper")) ? down_drain(call, err) : 0;
+    while (unit_pid(unit_named("keeper")) && down_drain(call, err) < 0) {
+        if (!keeper_may_hold_sandboxes() || !drain_can_succeed())
+            return -1;
+        output_note("%s; it will be tried again", err->message);
+        clock_sleep_ms(DRAIN_PAUSE_MS);
+    }
+    return 0;
 }
 
 static int run_clean(struct invocation *call, struct error *err)

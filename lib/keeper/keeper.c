@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <sys/socket.h>
 
+#include "lib/keeper/lease.h"
 #include "lib/keeper/wire.h"
 #include "lib/sys/cleanup.h"
 #include "lib/sys/clock.h"
@@ -119,6 +120,21 @@ int keeper_list(keeper_role role, struct arena *arena, Berth__V1__Child ***out, 
     *out = copy;
     *out_count = children.size / sizeof(void *);
     return 0;
+}
+
+bool keeper_may_hold_sandboxes(void)
+{
+    AUTO(arena_free) struct arena arena = {0};
+    Berth__V1__Child **vmms = NULL;
+    size_t count = 0;
+    struct error err;
+    if (keeper_list(KEEPER_ROLE_VMM, &arena, &vmms, &count, &err) < 0)
+        return !keeper_is_absent(&err);
+    for (size_t i = 0; i < count; i++) {
+        if (!vmms[i]->exited && node_lease_covers(vmms[i]->name))
+            return true;
+    }
+    return false;
 }
 
 int keeper_watch(keeper_role role, struct error *err)

@@ -49,6 +49,9 @@ int keeper_list(keeper_role role, struct arena *arena, Berth__V1__Child ***out, 
 int keeper_find(keeper_role role, const char *name, struct arena *arena, Berth__V1__Child **out,
                 struct error *err);
 
+/* False only if it is certain that none of the api's VMs runs here, not even a warm one. */
+bool keeper_may_hold_sandboxes(void);
+
 /* Returns a descriptor, which the caller closes, that is readable when keeper_next_exit() has news:
  * first of the role's children that have already exited, then of each that does. */
 int keeper_watch(keeper_role role, struct error *err);

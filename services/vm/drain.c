@@ -3,6 +3,8 @@
 #include <inttypes.h>
 
 #include "berth/v1/membership.pb-c.h"
+#include "lib/config/config.h"
+#include "lib/keeper/keeper.h"
 #include "lib/log/log.h"
 #include "lib/rpc/client.h"
 #include "lib/rpc/identity.h"
@@ -15,6 +17,7 @@
 #define RETRY_MS 500
 #define SERVED_MS 10000 /* longer than a connection takes to fail */
 #define APIS_MAX 16
+#define INSIST_PAUSE_MS 2000
 
 /* An api that stops meanwhile leaves the rest to another, and a rolling restart stops them all. */
 static int ask_to_leave(struct rpc_stub api, struct error *err)
@@ -41,15 +44,31 @@ static int ask_to_leave(struct rpc_stub api, struct error *err)
     return 0;
 }
 
+/* For a caller that stops the node whatever the outcome, and so ends the VMs that are left. */
+static int insist_on_leaving(struct rpc_stub api, uint64_t for_ms, struct error *err)
+{
+    int64_t began_ms = clock_now_ms();
+    while (ask_to_leave(api, err) < 0) {
+        if ((uint64_t)(clock_now_ms() - began_ms) >= for_ms || !keeper_may_hold_sandboxes())
+            return -1;
+        log_warn("%s; it will be tried again", err->message);
+        clock_sleep_ms(INSIST_PAUSE_MS);
+    }
+    return 0;
+}
+
 int drain_node(void *context, struct error *err)
 {
+    uint64_t retry_ms;
+    if (config_ms("BERTH_DRAIN_RETRY_TIME", 0, &retry_ms, err) < 0)
+        return -1;
     /* Each of a node's containers may have to wait for this, with its own certificate. */
     struct error ignored;
     if (rpc_identity_load("vm", err) < 0 && rpc_identity_load("network", &ignored) < 0 &&
         rpc_identity_load("volume", &ignored) < 0)
         return -1;
     struct rpc_stub api = {0};
-    int result = member_dial_api(&api, err) < 0 ? -1 : ask_to_leave(api, err);
+    int result = member_dial_api(&api, err) < 0 ? -1 : insist_on_leaving(api, retry_ms, err);
     rpc_channel_free(api.channel);
     return result;
 }

@@ -111,6 +111,8 @@ def test_a_node_runs_only_where_asked_and_drains_before_its_keeper_stops(kube, m
     assert '"worker"' in json.dumps(pod["spec"]["affinity"])
     (vm,) = pod["spec"]["containers"]
     assert vm["lifecycle"]["preStop"]["exec"]["command"] == ["berth-vm", "--drain"]
+    grace = pod["spec"]["terminationGracePeriodSeconds"]
+    assert settings(vm)["BERTH_DRAIN_RETRY_TIME"] == f"{grace}s"
     assert settings(vm)["BERTH_EMULATION"] == "refuse"
     sidecars = {each["name"]: each for each in pod["spec"]["initContainers"]}
     assert {each["restartPolicy"] for each in sidecars.values()} == {"Always"}

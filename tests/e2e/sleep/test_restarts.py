@@ -42,6 +42,20 @@ def test_down_suspends_and_a_wiped_pool_loses_nothing(own, made, minio):
     assert not (own.home / "store").exists()
 
 
+def test_the_drain_of_a_systemd_stop_is_tried_again_only_while_there_are_vms(own, made, tmp_path):
+    (tmp_path / "key").write_text("e2b_" + "0" * 40)
+    refused = {"BERTH_ADMIN_KEY_FILE": tmp_path / "key"}
+    assert own.berth("systemd", "drain", env=refused, check=False).code != 0
+
+    sandbox = made.create()
+    try:
+        with own.fault("api.evacuate.journalled"):
+            assert "it will be tried again" in own.berth("systemd", "drain").err
+        assert sandbox.state == "suspended"
+    finally:
+        own.berth("node", "undrain", "local")
+
+
 def test_a_store_that_is_down_fails_a_suspend_and_not_the_sandbox(own, made, minio):
     sandbox = made.create()
     witness = Witness(sandbox)

@@ -90,6 +90,7 @@ spec:
       containers:
         - {{ include "berth.nodeContainer" (list $ "vm" (dict
             "BERTH_EMULATION" .Values.emulation
+            "BERTH_DRAIN_RETRY_TIME" (printf "%ds" (int .Values.node.drainSeconds))
             "BERTH_API_GRPC" (include "berth.target" (list $ "api")))) | indent 10 | trim }}
             - name: BERTH_NODE_ADDRESS
               valueFrom:
