@@ -229,6 +229,7 @@ static int store_snapshot(struct rpc_call *call, const Berth__V1__StoreSnapshotR
         return -1;
     reply->digest = arena_strdup(rpc_call_arena(call), receipt.digest);
     reply->stored_bytes = receipt.stored_bytes;
+    reply->whole_bytes = receipt.whole_bytes;
     return 0;
 }
 

@@ -21,6 +21,7 @@ struct archive {
 struct archive_receipt {
     char digest[DIGEST_TEXT_SIZE];
     uint64_t stored_bytes;
+    uint64_t whole_bytes;
 };
 
 /* `foundation` and `previous` may be NULL. */

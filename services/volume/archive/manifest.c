@@ -27,6 +27,14 @@ const struct manifest_file *manifest_find(const struct manifest *manifest, const
     return NULL;
 }
 
+uint64_t manifest_chunk_bytes(const struct manifest *manifest)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < manifest->chunk_count; i++)
+        bytes += manifest->chunks[i].stored_size ?: manifest->chunks[i].size;
+    return bytes;
+}
+
 static bool fits(uint64_t offset, uint64_t length, uint64_t size)
 {
     return offset <= size && length <= size - offset;
@@ -99,6 +107,7 @@ static int pack(const struct manifest *manifest, const char *snapshot_id, struct
     for (size_t i = 0; i < manifest->chunk_count; i++) {
         message.chunks[i]->key = (char *)manifest->chunks[i].key;
         message.chunks[i]->size = manifest->chunks[i].size;
+        message.chunks[i]->stored_size = manifest->chunks[i].stored_size;
     }
     for (size_t i = 0; i < manifest->file_count; i++) {
         const struct manifest_file *file = &manifest->files[i];
@@ -176,7 +185,8 @@ static int unpack(const struct buffer *packed, const char *snapshot_id, struct a
                              .chunk_count = message->n_chunks};
     memcpy(out->origin, message->origin.data, sizeof(out->origin));
     for (size_t i = 0; i < message->n_chunks; i++)
-        chunks[i] = (struct chunk){message->chunks[i]->key, message->chunks[i]->size};
+        chunks[i] = (struct chunk){message->chunks[i]->key, message->chunks[i]->size,
+                                   message->chunks[i]->stored_size};
     if (!take_files(message, out) || !is_valid(out))
         return error_set(err, ERROR_DATA_LOSS, "it is inconsistent");
     return 0;

@@ -42,6 +42,7 @@ struct piece {
 struct chunk {
     const char *key;
     uint32_t size;
+    uint32_t stored_size; /* or 0 if it is not known */
 };
 
 struct manifest_file {
@@ -70,6 +71,9 @@ int manifest_encode(const struct manifest *manifest, const struct stored *where,
  * Damage is ERROR_DATA_LOSS, and a later format ERROR_PRECONDITION. */
 int manifest_decode(const struct buffer *object, const struct stored *where, struct arena *arena,
                     struct manifest *out, struct error *err);
+
+/* What its chunks take in the store. One with no `stored_size` counts as before compression. */
+uint64_t manifest_chunk_bytes(const struct manifest *manifest);
 
 /* The file of that name, or NULL. */
 const struct manifest_file *manifest_find(const struct manifest *manifest, const char *name);

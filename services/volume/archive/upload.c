@@ -1,4 +1,3 @@
-#include <stdatomic.h>
 #include <string.h>
 
 #include "lib/fault/fault.h"
@@ -18,14 +17,23 @@ struct upload {
 
     pthread_mutex_t packer_mutex;
     struct packer packer;
-    _Atomic uint64_t stored_bytes;
+    uint64_t stored_bytes;
 };
 
 static int next_chunk(struct upload *upload, struct buffer *out, const char **out_key,
-                      const struct cancel *cancel, struct error *err)
+                      size_t *out_index, const struct cancel *cancel, struct error *err)
 {
     LOCKED(&upload->packer_mutex);
+    *out_index = upload->packer.plan->chunks.size / sizeof(struct chunk);
     return packer_next(&upload->packer, out, out_key, cancel, err);
+}
+
+static void note_stored(struct upload *upload, size_t index, size_t size)
+{
+    LOCKED(&upload->packer_mutex);
+    struct chunk *chunks = (struct chunk *)upload->packer.plan->chunks.data;
+    chunks[index].stored_size = (uint32_t)size;
+    upload->stored_bytes += size;
 }
 
 static int send_chunk(void *context, struct codec *codec, const struct cancel *cancel,
@@ -33,7 +41,8 @@ static int send_chunk(void *context, struct codec *codec, const struct cancel *c
 {
     struct upload *upload = context;
     const char *key;
-    int found = next_chunk(upload, &codec->data, &key, cancel, err);
+    size_t index;
+    int found = next_chunk(upload, &codec->data, &key, &index, cancel, err);
     if (found <= 0)
         return found;
     if (codec_seal(codec, upload->snapshot->data_key, key, err) < 0 ||
@@ -41,7 +50,7 @@ static int send_chunk(void *context, struct codec *codec, const struct cancel *c
             0 ||
         fault_point("volume.store.chunk", err) < 0)
         return -1;
-    upload->stored_bytes += codec->data.size;
+    note_stored(upload, index, codec->data.size);
     return 1;
 }
 
@@ -55,6 +64,7 @@ static int send_manifest(struct upload *upload, struct archive_receipt *out, str
     (void)text_format(key, sizeof(key), "%s/" MANIFEST_NAME "%s", upload->snapshot->prefix,
                       out->digest);
     out->stored_bytes = upload->stored_bytes + object.size;
+    out->whole_bytes = manifest_chunk_bytes(&upload->manifest) + object.size;
     return store_put(upload->archive->store, key, object.data, object.size, upload->cancel, err);
 }
 
@@ -81,7 +91,8 @@ static int find_finished(const struct upload *upload, struct archive_receipt *ou
                 return -1;
         } else if (memcmp(found.origin, upload->manifest.origin, sizeof(found.origin)) == 0 &&
                    text_equal(found.foundation_id, upload->manifest.foundation_id)) {
-            *out = (struct archive_receipt){0};
+            *out = (struct archive_receipt){.whole_bytes =
+                                                manifest_chunk_bytes(&found) + objects[i].size};
             (void)TEXT_COPY(out->digest, candidate.digest);
             return 1;
         }

@@ -83,6 +83,7 @@ class Snapshot:
     contents: dict
     digest: str = ""
     stored_bytes: int = 0
+    whole_bytes: int = 0
 
     @property
     def prefix(self):
@@ -244,6 +245,7 @@ class Node:
             **options,
         )
         snapshot.digest, snapshot.stored_bytes = reply.digest, reply.stored_bytes
+        snapshot.whole_bytes = reply.whole_bytes
         return snapshot
 
     def fetch(self, snapshot, **options):

@@ -25,4 +25,5 @@ def test_a_stored_snapshot_still_opens_and_can_be_built_on(idle_node, name):
     write(disk.path, 0, noise(4 * KIB))
     later = node.store(node.capture(disk, snapshot.foundation, snapshot), snapshot)
     assert later.stored_bytes < 6 * KIB
+    assert later.whole_bytes > later.stored_bytes
     node.assert_restores(later)

@@ -91,7 +91,7 @@ def test_only_changes_are_stored_and_nothing_in_the_clear(node, base):
 
     stored = objects_of(node, child)
     assert 3 * MIB < child.stored_bytes < 3 * MIB + 16 * KIB
-    assert child.stored_bytes == sum(stored.values())
+    assert child.stored_bytes == child.whole_bytes == sum(stored.values())
     assert len(stored) == 4
     for key in stored:
         assert b"telling" not in node.objects.get(key)
@@ -171,6 +171,7 @@ def test_storing_again_adds_nothing(node, base):
     digest, stored = child.digest, objects_of(node, child)
     node.store(child)
     assert (child.digest, child.stored_bytes, objects_of(node, child)) == (digest, 0, stored)
+    assert child.whole_bytes == sum(stored.values())
 
 
 @pytest.mark.parametrize("kind", ["chunk", "manifest"])
@@ -220,6 +221,7 @@ def test_collection_keeps_exactly_what_the_living_use(node, base):
     assert not reply.gone_snapshot_ids
     assert len(objects_of(node, first)) == 1
     assert reply.freed_bytes == first.stored_bytes - sum(objects_of(node, first).values())
+    assert second.whole_bytes == sum((objects_of(node, first) | objects_of(node, second)).values())
     node.assert_restores(second)
 
     assert set(node.collect([first, second], []).gone_snapshot_ids) == {first.id, second.id}

@@ -8,7 +8,7 @@
 #define HEADER_SIZE 8
 
 static const uint8_t key[CRYPTO_KEY_SIZE] = {1};
-static const struct chunk chunks[] = {{"a/earlier/chunk-01", 8192}, {"a/b/chunk-02", 100}};
+static const struct chunk chunks[] = {{"a/earlier/chunk-01", 8192, 0}, {"a/b/chunk-02", 100, 60}};
 static const struct piece pieces[] = {
     {0, 4096, 1, 4096},
     {4096, TIB / 2, PIECE_ZEROS, 0},
@@ -77,6 +77,7 @@ static void it_comes_back_whole(void **state)
     assert_int_equal(out.chunk_count, 2);
     assert_string_equal(out.chunks[1].key, chunks[1].key);
     assert_int_equal(out.chunks[1].size, 100);
+    assert_int_equal(manifest_chunk_bytes(&out), 8192 + 60);
     assert_int_equal(out.file_count, 2);
     assert_int_equal(out.files[0].size, TIB);
     assert_int_equal(out.files[0].piece_count, COUNT_OF(pieces));
