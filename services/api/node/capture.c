@@ -164,15 +164,17 @@ static bool is_of_machine(const struct capture_plan *plan)
 }
 
 /* The operation has held the sandbox since it read the epoch, so its lock is the fence. */
-static int accept_snapshot(struct work *work, const char *digest, struct error *err)
+static int accept_snapshot(struct work *work, const Berth__V1__StoreSnapshotResponse *stored,
+                           struct error *err)
 {
     bool continues = is_of_machine(work->plan) && !work->plan->aside;
     AUTO(db_rollback) struct db *transaction = NULL;
     if (operation_lock(work->operation, &transaction, err) < 0 ||
+        snapshot_weigh(transaction, &work->snapshot, work->store.previous, stored, err) < 0 ||
         db_execute(transaction,
                    "WITH accepted AS (UPDATE snapshots SET digest = $2 WHERE id = $1)"
                    " UPDATE machines SET latest_id = $1, latest_has_its_memory = $4 WHERE id = $3",
-                   DB_ARGS(DB_TEXT(work->snapshot.snapshot_id), DB_TEXT(digest),
+                   DB_ARGS(DB_TEXT(work->snapshot.snapshot_id), DB_TEXT(stored->digest),
                            DB_TEXT(continues ? work->plan->machine->id : NULL),
                            DB_BOOL(work->plan->mode != CAPTURE_DISK_ONLY)),
                    err) < 0 ||
@@ -211,5 +213,5 @@ int capture_snapshot(struct operation *operation, const struct capture_plan *pla
         operation_step(operation, "stored", err) < 0)
         return -1;
     out->stored_bytes = stored->stored_bytes;
-    return accept_snapshot(&work, stored->digest, err);
+    return accept_snapshot(&work, stored, err);
 }

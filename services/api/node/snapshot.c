@@ -105,3 +105,14 @@ int snapshot_evict(const struct api *api, const char *node_id, const char *id, b
     request.unless_cloned = unless_cloned;
     return node_call(api, node_id, NODE_VOLUME, "EvictSnapshot", &request.base, NULL, NULL, err);
 }
+
+int snapshot_weigh(struct db *transaction, const Berth__V1__StoredSnapshot *snapshot,
+                   const Berth__V1__StoredSnapshot *previous,
+                   const Berth__V1__StoreSnapshotResponse *stored, struct error *err)
+{
+    return db_execute(transaction, "SELECT weigh_snapshot($1, $2, $3, $4)",
+                      DB_ARGS(DB_TEXT(snapshot->snapshot_id),
+                              DB_TEXT(previous ? previous->snapshot_id : NULL),
+                              DB_INT(stored->stored_bytes), DB_INT(stored->whole_bytes)),
+                      err);
+}

@@ -7,8 +7,9 @@
 #include "lib/error/error.h"
 
 struct api;
+struct db;
 
-/* Reading stored snapshots. A sandbox's rests on a base, and a base on an image. */
+/* Stored snapshots. A sandbox's rests on a base, and a base on an image. */
 
 /* The owner of the base template's images and bases, which all projects share. */
 #define SNAPSHOT_SYSTEM "system"
@@ -37,3 +38,9 @@ int snapshot_key(const struct api *api, const char *project_id, struct arena *ar
 /* Removes it from the node only. With `unless_cloned`, it stays if it has a disk there. */
 int snapshot_evict(const struct api *api, const char *node_id, const char *id, bool unless_cloned,
                    struct error *err);
+
+/* Records what a snapshot takes in the store, for quotas, as it is accepted. `previous` may be
+ * NULL. */
+int snapshot_weigh(struct db *transaction, const Berth__V1__StoredSnapshot *snapshot,
+                   const Berth__V1__StoredSnapshot *previous,
+                   const Berth__V1__StoreSnapshotResponse *stored, struct error *err);

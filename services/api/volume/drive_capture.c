@@ -97,6 +97,11 @@ int drive_captures_copy(const struct operation *operation, struct drive_captures
     return 0;
 }
 
+static Berth__V1__StoredSnapshot *previous_of(const struct drive_capture *capture)
+{
+    return *capture->previous.snapshot_id ? (Berth__V1__StoredSnapshot *)&capture->previous : NULL;
+}
+
 static int store_one(struct operation *operation, const char *node_id,
                      struct drive_capture *capture, struct error *err)
 {
@@ -104,14 +109,12 @@ static int store_one(struct operation *operation, const char *node_id,
     seal.snapshot_id = capture->snapshot.snapshot_id;
     Berth__V1__StoreSnapshotRequest store = BERTH__V1__STORE_SNAPSHOT_REQUEST__INIT;
     store.snapshot = &capture->snapshot;
-    store.previous = *capture->previous.snapshot_id ? &capture->previous : NULL;
-    Berth__V1__StoreSnapshotResponse *stored;
+    store.previous = previous_of(capture);
     if (node_call_long(operation->api, node_id, NODE_VOLUME, "SealSnapshot", &seal.base, NULL, NULL,
                        err) < 0 ||
         node_call_long(operation->api, node_id, NODE_VOLUME, "StoreSnapshot", &store.base,
-                       &operation->arena, &stored, err) < 0)
+                       &operation->arena, &capture->stored, err) < 0)
         return error_wrap(err, "store a volume");
-    capture->snapshot.digest = stored->digest;
     return operation_step(operation, "volume-stored", err);
 }
 
@@ -131,7 +134,10 @@ int drive_captures_accept(struct db *transaction, const struct drive_captures *c
 {
     for (size_t i = 0; i < captures->count; i++) {
         const struct drive_capture *capture = &captures->items[i];
-        if (!capture->lost &&
+        if (capture->lost)
+            continue;
+        if (snapshot_weigh(transaction, &capture->snapshot, previous_of(capture), capture->stored,
+                           err) < 0 ||
             db_execute(transaction,
                        "WITH accepted AS (UPDATE snapshots SET digest = $2 WHERE id = $1),"
                        " drive AS (UPDATE drives SET contents_id = $1 WHERE id = $3 RETURNING *),"
@@ -140,7 +146,7 @@ int drive_captures_accept(struct db *transaction, const struct drive_captures *c
                        " UPDATE volumes SET contents_id = $1"
                        " WHERE id = (SELECT volume_id FROM drive WHERE NOT read_only)",
                        DB_ARGS(DB_TEXT(capture->snapshot.snapshot_id),
-                               DB_TEXT(capture->snapshot.digest), DB_TEXT(capture->drive_id),
+                               DB_TEXT(capture->stored->digest), DB_TEXT(capture->drive_id),
                                DB_TEXT(snapshot_id)),
                        err) < 0)
             return -1;

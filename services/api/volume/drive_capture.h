@@ -12,7 +12,8 @@ struct drive_captures {
         char *drive_id;
         Berth__V1__StoredSnapshot snapshot;
         Berth__V1__StoredSnapshot previous; /* has no id for a drive that was blank */
-        bool lost;                          /* the node no longer has the drive */
+        Berth__V1__StoreSnapshotResponse *stored;
+        bool lost; /* the node no longer has the drive */
     } items[DRIVES_MAX];
     size_t count;
     const char *node_id;

@@ -314,7 +314,7 @@ def test_with_the_vault_down_only_a_new_name_fails_its_handshake(stack, guest, w
     guest.allow("*.any.test")
     urls = ["https://known.any.test", "http://new.any.test", "https://new.any.test"]
     assert guest.fetch(urls[0])[0] == 200
-    with held_down(stack, "credential"):
+    with stack.held_down("credential"):
         assert [guest.fetch(url)[0] for url in urls] == [200, 200, 0]
     assert [seen.port for seen in world.requests] == [443, 443, 80]
     wait_until(lambda: guest.fetch(urls[2])[0] == 200, "the new name to get a certificate")
