@@ -238,7 +238,30 @@ static int keep_default_pools(struct api *api, struct error *err)
 }
 
 /* Dooms pooled machines beyond each pool's size, and those whose pool is gone or whose node is
- * being drained. A default pool's size is for each node, and any other's for all of them. */
+ * being drained. A default pool's size is for each node, and any other's for all of them. Of the
+ * rest, a node keeps what fits beside its sandboxes: first the default pool's, then those of pools
+ * that were given a size. */
+static int doom_surplus(struct api *api, struct error *err)
+{
+    int count = db_execute(
+        api->db,
+        "WITH pooled AS (SELECT m.id, node_id, m.memory_bytes, created_at, is_default, size,"
+        " capacity_bytes - nodes.booked_bytes AS room,"
+        " drain IS NULL AND base_id IS NOT NULL AND row_number() OVER (PARTITION BY source_id,"
+        " CASE WHEN is_default THEN node_id END ORDER BY created_at) <= coalesce(size, $1) AS "
+        "wanted"
+        " FROM machines m JOIN nodes ON nodes.id = node_id LEFT JOIN pools ON base_id = source_id"
+        " WHERE state = 'pooled'),"
+        " judged AS (SELECT id, wanted AND sum(memory_bytes) OVER (PARTITION BY node_id, wanted"
+        " ORDER BY is_default DESC, size IS NULL, created_at, id) <= room AS stays FROM pooled)"
+        " UPDATE machines SET state = 'doomed'"
+        " WHERE state = 'pooled' AND id IN (SELECT id FROM judged WHERE NOT stays)",
+        DB_ARGS(DB_INT(api->pool->size)), err);
+    if (count > 0)
+        worker_nudge(api->workers[WORKER_REAPER]);
+    return count < 0 ? -1 : 0;
+}
+
 static int trim(struct api *api, struct error *err)
 {
     if (db_execute(api->db,
@@ -249,18 +272,7 @@ static int trim(struct api *api, struct error *err)
                    " ORDER BY used_at DESC LIMIT " OTHER_POOLS_MAX "))",
                    NULL, err) < 0)
         return -1;
-    int count = db_execute(
-        api->db,
-        "UPDATE machines SET state = 'doomed' WHERE state = 'pooled' AND id IN (SELECT id FROM ("
-        " SELECT m.id, base_id, size, drain, row_number() OVER (PARTITION BY source_id,"
-        " CASE WHEN is_default THEN node_id END ORDER BY created_at) AS n"
-        " FROM machines m JOIN nodes ON nodes.id = node_id LEFT JOIN pools ON base_id = source_id"
-        " WHERE state = 'pooled') AS pooled"
-        " WHERE drain IS NOT NULL OR base_id IS NULL OR n > coalesce(size, $1))",
-        DB_ARGS(DB_INT(api->pool->size)), err);
-    if (count > 0)
-        worker_nudge(api->workers[WORKER_REAPER]);
-    return count < 0 ? -1 : 0;
+    return doom_surplus(api, err);
 }
 
 /* Machines on the nodes with the most room come first. */
@@ -303,8 +315,9 @@ static int add_machine(void *context, size_t index, struct error *err)
 }
 
 /* Writes every pool to Redis, and on each node that has room adds a machine to the emptiest pool
- * that is short. Pooled machines take up room, but not against the default pool, which a template's
- * could otherwise starve. Returns 1 if it added any, or 0. */
+ * that is short. Pooled machines take up room, but against the default pool only its own do, since
+ * the others give way to it. So nothing is added that doom_surplus() would take. Returns 1 if it
+ * added any, or 0. */
 static int refill_once(struct api *api, struct error *err)
 {
     AUTO(arena_free) struct arena arena = {0};
@@ -312,7 +325,8 @@ static int refill_once(struct api *api, struct error *err)
     if (publish(api, err) < 0 ||
         db_query(api->db,
                  "WITH pooled AS (SELECT source_id, node_id, count(*) AS here,"
-                 " sum(memory_bytes) AS bytes FROM machines"
+                 " sum(memory_bytes) AS bytes, bool_or(is_default) AS of_default"
+                 " FROM machines LEFT JOIN pools ON base_id = source_id"
                  " WHERE state = 'pooled' GROUP BY 1, 2),"
                  " wanted AS (SELECT n.id, base_id, is_default, coalesce(here, 0) AS here,"
                  " coalesce(size, $1) - coalesce(CASE WHEN is_default THEN here ELSE"
@@ -322,7 +336,8 @@ static int refill_once(struct api *api, struct error *err)
                  " FROM pools JOIN snapshots base ON base.id = base_id"
                  " JOIN open_nodes n ON n.fingerprint = base.fingerprint"
                  " AND booked_bytes + base.memory_bytes + (SELECT coalesce(sum(bytes), 0)"
-                 " FROM pooled WHERE node_id = n.id AND NOT is_default) <= capacity_bytes"
+                 " FROM pooled WHERE node_id = n.id AND (of_default OR NOT is_default))"
+                 " <= capacity_bytes"
                  " AND base.memory_bytes <= n.memory_bytes AND base.cpus <= 2 * n.cpus"
                  " AND (trouble = '' OR n.id = $3)"
                  " LEFT JOIN pooled ON source_id = base_id AND node_id = n.id"
@@ -347,6 +362,9 @@ static int refill(struct api *api, struct error *err)
         progress = lease_acquire(api->redis, LEASE_NAME, holder, LEASE_MS, err);
         if (progress > 0)
             progress = refill_once(api, err);
+        /* While creates keep coming this loop does not end, and they are what takes the room. */
+        if (progress > 0 && doom_surplus(api, err) < 0)
+            progress = -1;
     }
     lease_release(api->redis, LEASE_NAME, holder);
     return progress < 0 ? -1 : 0;

@@ -1,9 +1,11 @@
 """Saved sandboxes, and a template's name, pool and owner."""
 
+import contextlib
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from sandboxes.pool import full_pool, pooled
 from support import Sandboxes, wait_until
 from templates.builds import count_pooled
 
@@ -102,16 +104,46 @@ def test_a_tagged_build_gives_its_tag_the_pool(stack, tagged):
     assert (shown["version"], shown["pool_size"]) == (tagged, 1)
 
 
+@contextlib.contextmanager
+def room_for(stack, machines):
+    """Leaves the node this much room beside its sandboxes."""
+    ((capacity,),) = stack.psql("SELECT capacity_bytes FROM berth_api.nodes")
+    stack.psql(f"UPDATE berth_api.nodes SET capacity_bytes = booked_bytes + {machines * 512 << 20}")
+    try:
+        yield
+    finally:
+        stack.psql(f"UPDATE berth_api.nodes SET capacity_bytes = {capacity}")
+
+
+def await_rounds(stack, base):
+    for _ in range(3):  # each round of refilling begins by writing this list
+        wait_until(lambda: stack.redis("DEL", f"berth:pool:{base}") == ["1"], "a round")
+
+
 def test_a_pool_stops_at_the_capacity_of_its_node(stack, tagged):
     bases = f"SELECT id FROM berth_api.snapshots WHERE version_id = '{tagged}'"
     sized = f"SELECT base_id FROM berth_api.pools WHERE size = 3 AND base_id IN ({bases})"
-    ((capacity,),) = stack.psql("SELECT capacity_bytes FROM berth_api.nodes")
-    stack.psql(f"UPDATE berth_api.nodes SET capacity_bytes = {512 << 20}")
-    try:
+    with room_for(stack, len(full_pool(stack)) + 1):
         stack.berth("template", "set", "tagged:v1", "--pool", 3)
         ((base,),) = wait_until(lambda: stack.psql(sized), "the pool's new size")
-        for _ in range(3):  # each round of refilling begins by writing this list
-            wait_until(lambda: stack.redis("DEL", f"berth:pool:{base}") == ["1"], "a round")
+        await_rounds(stack, base)
         assert count_pooled(stack, tagged) == 1
-    finally:
-        stack.psql(f"UPDATE berth_api.nodes SET capacity_bytes = {capacity}")
+        stack.berth("template", "set", "tagged:v1", "--pool", 1)
+
+
+def test_pools_give_way_to_sandboxes_and_the_default_one_last(stack, sandboxes, tagged):
+    ((default,),) = stack.psql("SELECT base_id FROM berth_api.pools WHERE is_default")
+    warmed = "berth_api.operations WHERE kind = 'warm'"
+    with room_for(stack, len(full_pool(stack)) + 1):
+        sandboxes.create()
+        wait_until(lambda: count_pooled(stack, tagged) == 0, "the tag's pool to give way")
+        full_pool(stack)
+
+        sandboxes.create()
+        before = count(stack, warmed)
+        await_rounds(stack, default)
+        assert (len(pooled(stack)), count(stack, warmed)) == (1, before)
+
+        with room_for(stack, 0):
+            wait_until(lambda: not pooled(stack), "the default pool to give way")
+    wait_until(lambda: count_pooled(stack, tagged) == 1, "the tag's pool to fill again")
