@@ -40,6 +40,18 @@ static int forget_e2b_builds(struct api *api, struct error *err)
                       NULL, err);
 }
 
+/* Leaves a row for each state. Rows that another replica has taken are left to it. */
+static int add_up_tallies(struct api *api, struct error *err)
+{
+    return db_execute(
+        api->db,
+        "WITH taken AS (DELETE FROM state_tallies WHERE ctid = ANY (ARRAY("
+        " SELECT ctid FROM state_tallies WHERE (SELECT count(*) > count(DISTINCT state)"
+        " FROM state_tallies) FOR UPDATE SKIP LOCKED)) RETURNING *)"
+        " INSERT INTO state_tallies SELECT state, sum(change) FROM taken GROUP BY 1",
+        NULL, err);
+}
+
 int janitor_run(struct api *api, struct error *err)
 {
     if (db_execute(api->db,
@@ -48,7 +60,7 @@ int janitor_run(struct api *api, struct error *err)
                    " WHERE state <> 'running' AND created_at < " LONG_AGO ")"
                    " DELETE FROM sandboxes WHERE secrets_forgotten AND deleted_at < " LONG_AGO,
                    NULL, err) < 0 ||
-        forget_e2b_builds(api, err) < 0)
+        forget_e2b_builds(api, err) < 0 || add_up_tallies(api, err) < 0)
         return -1;
     return forget_secrets(api, err);
 }
