@@ -61,6 +61,16 @@ bool journal_await_idle(struct journal *journal, int64_t deadline_ms)
     return !journal->driven;
 }
 
+int journal_count(struct journal *journal, const struct operation_kind *kind)
+{
+    LOCKED(&journal->mutex);
+    int count = 0;
+    for (const struct operation *operation = journal->driven; operation;
+         operation = operation->next)
+        count += operation->kind == kind;
+    return count;
+}
+
 void journal_free(struct journal *journal)
 {
     free(journal);

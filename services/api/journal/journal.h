@@ -16,6 +16,9 @@ int journal_new(const struct operation_kind *const *kinds, void (*finished)(stru
 /* Returns false if operations are still running at the deadline. */
 bool journal_await_idle(struct journal *journal, int64_t deadline_ms);
 
+/* How many operations of a kind this replica is driving, or still clearing up after. */
+int journal_count(struct journal *journal, const struct operation_kind *kind);
+
 /* Accepts NULL. No operation may be running. */
 void journal_free(struct journal *journal);
 

@@ -17,7 +17,7 @@ HARMLESS = {
     f"BERTH_{name}"
     for name in (
         *("WARM_POOL", "MEMORY_CAPACITY", "DNS", "UPSTREAM_CA", "PRIVATE_RANGES"),
-        *("LISTEN", "DOMAIN", "HTTPS_CERT", "HTTPS_KEY", "FAULT_DIR"),
+        *("LISTEN", "DOMAIN", "HTTPS_CERT", "HTTPS_KEY", "FAULT_DIR", "API_MONITOR_LISTEN"),
     )
 }
 NOT_COPIED = {"domain", "faults", "local-ca", "logs", "supervisor", "url"}

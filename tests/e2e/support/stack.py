@@ -138,13 +138,13 @@ class Stack(Client):
 
     def psql(self, sql):
         """Runs SQL as the superuser, and returns a list of rows, each a list of strings."""
-        output = self.run(*self._postgres_tool("psql"), "-XqAt", "-F", "\x1f", "-c", sql).out
+        output = self.run(*self.postgres_tool("psql"), "-XqAt", "-F", "\x1f", "-c", sql).out
         return [line.split("\x1f") for line in output.split("\n") if line]
 
     def pg_dump(self):
-        return self.run(*self._postgres_tool("pg_dump")).stdout
+        return self.run(*self.postgres_tool("pg_dump")).stdout
 
-    def _postgres_tool(self, name):
+    def postgres_tool(self, name):
         program = f"/usr/lib/postgresql/15/bin/{name}"  # Debian's wrapper takes longer than a query
         return [program, "-h", self.run_dir / "postgres", "-U", "postgres", "-d", "berth"]
 
