@@ -56,6 +56,7 @@ BEGIN
         FROM (SELECT greatest(sum(bytes), 0) AS bytes FROM charged GROUP BY family_id) families);
 END $$;
 
+-- How much an organisation or a project uses of one field of a berth.v1.Usage.
 CREATE OR REPLACE FUNCTION usage_of(tenant text, field text) RETURNS bigint LANGUAGE plpgsql AS $$
 DECLARE
     within text[] := ARRAY(SELECT id FROM projects WHERE id = tenant OR org_id = tenant);
@@ -73,8 +74,9 @@ BEGIN
                                            WHEN 'memory_bytes' THEN quota_memory ELSE 1 END), 0)
             FROM sandboxes s
             WHERE live_project_id = ANY (within)
-              AND (state IN ('running', 'paused') OR operation_id IS NOT NULL AND (
-                  state = 'creating' OR EXISTS (SELECT FROM operations o
+              AND (state IN ('running', 'paused') OR move_tries > 0
+                   OR operation_id IS NOT NULL AND (state = 'creating' OR EXISTS (
+                      SELECT FROM operations o
                       WHERE o.id = s.operation_id AND o.kind IN ('wake', 'rollback')))));
 END $$;
 
