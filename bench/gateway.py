@@ -101,7 +101,8 @@ def measure(effort: Effort) -> Iterator[Figure]:
         with (folder / "bulk").open("wb") as file:
             file.truncate(bulk_mib * MIB)
         world = held.enter_context(World(folder))
-        stack = held.enter_context(Stack(world.settings | {"BERTH_WARM_POOL": 0}, netns=world.node))
+        settings = world.settings | {"BERTH_WARM_POOL": 0, "BERTH_FAULT_DIR": None}
+        stack = held.enter_context(Stack(settings, netns=world.node))
         client = held.enter_context(StandIn(stack, folder)).allow(RULE)
         gateway = Way(client.run, WEB, ORIGIN_PORT, client.gateway_pid)
         ways = gateway, start_nginx(held, world, folder)

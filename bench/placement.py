@@ -76,6 +76,7 @@ def cluster(folder: Path) -> Iterator[Stack]:
         "BERTH_CONTROL_ADDRESS": "127.0.0.1",
         "BERTH_TLS_DIR": authority.issue_host("unused"),
         "BERTH_WARM_POOL": 0,
+        "BERTH_FAULT_DIR": None,
     }
     with (
         Namespace() as netns,

@@ -6,9 +6,12 @@
 
 #include "lib/fault/fault.h"
 #include "lib/log/log.h"
+#include "lib/rpc/validate.h"
 #include "lib/sys/cleanup.h"
 #include "lib/sys/clock.h"
 #include "lib/text/text.h"
+
+#define SHORTCUT_SEND_TIMEOUT_MS 10000
 
 /* Guards each call's `cancel_fd` and `children`. There is one for all, as a child may outlive its
  * parent. */
@@ -110,10 +113,25 @@ static int receive_into(struct rpc_call *call, struct arena *arena, void *out_me
     return 0;
 }
 
+static int receive_by_shortcut(struct rpc_call *call, void *out_message, struct error *err)
+{
+    struct frame frame;
+    int received = frame_receive(call->frames, CLOCK_NEVER, &frame, err);
+    if (received <= 0)
+        return received;
+    if (frame.kind != FRAME_MESSAGE)
+        return error_set(err, ERROR_INVALID, "a frame is not a message");
+    if (validate_unpack(&call->message, call->descriptor->input, frame.data, frame.size,
+                        out_message, err) < 0)
+        return -1;
+    return 1;
+}
+
 int rpc_call_receive(struct rpc_call *call, void *out_message, struct error *err)
 {
     arena_free(&call->message);
-    return receive_into(call, &call->message, out_message, err);
+    return call->frames ? receive_by_shortcut(call, out_message, err)
+                        : receive_into(call, &call->message, out_message, err);
 }
 
 /* Sends the headers if they have not gone yet, then `message` and `status`, where given. */
@@ -142,6 +160,9 @@ int rpc_call_send(struct rpc_call *call, const ProtobufCMessage *message, struct
     if (message->descriptor != call->descriptor->output)
         return error_set(err, ERROR_INTERNAL, "%s returns no %s", call->descriptor->name,
                          message->descriptor->name);
+    if (call->frames)
+        return frame_send_message(call->frames, message, clock_now_ms() + SHORTCUT_SEND_TIMEOUT_MS,
+                                  err);
     if (call->cancelled || !send_parts(call, message, NULL))
         return call_cancellation(call, err);
     return 0;
@@ -177,6 +198,8 @@ int call_dispatch(struct rpc_call *call, struct error *err)
 {
     if (call->packed_request && !call->method->unary)
         return error_set(err, ERROR_INTERNAL, "%s is not a unary call", call->method->name);
+    if (call->frames && !(call->service->has_shortcut && call->method->stream))
+        return error_set(err, ERROR_UNSUPPORTED, "%s has no shortcut", call->method->name);
     if (!call->method->stream) {
         int received = receive_into(call, &call->arena, &call->request, err);
         if (received <= 0)

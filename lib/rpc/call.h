@@ -4,6 +4,7 @@
 #include <sys/queue.h>
 
 #include "lib/rpc/core.h"
+#include "lib/rpc/frame.h"
 #include "lib/rpc/server.h"
 
 /* Private to lib/rpc: a call being served. */
@@ -37,8 +38,9 @@ void outgoing_release(struct outgoing_call *outgoing);
 struct rpc_call {
     struct rpc_server *server;
     void *context;
-    struct arrival arrival;           /* with no core in a direct call */
+    struct arrival arrival;           /* with no core in a direct call, or on a shortcut */
     grpc_byte_buffer *packed_request; /* of a direct call, until it is read */
+    struct frames *frames;            /* of a call on a shortcut */
     int64_t began_us;
     int64_t deadline_ms;
     struct rpc_identity peer; /* with no role on a Unix socket */

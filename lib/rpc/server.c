@@ -17,6 +17,7 @@
 #include "lib/rpc/direct.h"
 #include "lib/rpc/identity.h"
 #include "lib/rpc/pool.h"
+#include "lib/rpc/shortcut.h"
 #include "lib/rpc/standard.h"
 #include "lib/rpc/tls.h"
 #include "lib/sys/cleanup.h"
@@ -58,6 +59,7 @@ struct rpc_server {
     struct batch accepting; /* pending from the start until gRPC has no more calls */
     struct arrival next;
     struct direct_offer direct;
+    struct shortcut *shortcut;
 
     pthread_mutex_t lock;
     _Atomic enum server_state state;
@@ -97,7 +99,7 @@ static int set_up(struct rpc_server *server, const char *target, struct error *e
     grpc_server_credentials_release(credentials);
     if (port == 0)
         return error_set(err, ERROR_INTERNAL, "cannot listen on %s", server->path);
-    if (chmod(server->path, 0660) < 0)
+    if (chmod(server->path, SERVER_SOCKET_MODE) < 0)
         return error_errno(err, errno, "set the mode of %s", server->path);
     return 0;
 }
@@ -329,6 +331,12 @@ int rpc_server_start(struct rpc_server *server, struct error *err)
 {
     if (server->accepting.pending)
         return error_set(err, ERROR_INTERNAL, "the server has started already");
+    for (size_t i = 0; i < server->service_count && !server->shortcut; i++) {
+        if (server->services[i]->has_shortcut &&
+            shortcut_start(server, server->context, server->path, server->pool, &server->shortcut,
+                           err) < 0)
+            return -1;
+    }
     grpc_server_start(server->core);
     server->accepting = (struct batch){.on_done = on_accepted, .owner = server};
     batch_tag(&server->accepting);
@@ -357,6 +365,7 @@ void rpc_server_free(struct rpc_server *server, int64_t deadline_ms)
     if (!server)
         return;
     set_state(server, SERVER_STOPPING);
+    shortcut_stop(server->shortcut);
     if (server->core) {
         struct batch stopped = {0};
         grpc_server_shutdown_and_notify(server->core, core_queue(), batch_tag(&stopped));
@@ -367,6 +376,7 @@ void rpc_server_free(struct rpc_server *server, int64_t deadline_ms)
     }
     direct_withdraw(&server->direct, deadline_ms);
     pool_free(server->pool);
+    shortcut_free(server->shortcut);
     if (server->core)
         grpc_server_destroy(server->core);
     drop_fd(&server->lock_fd);

@@ -58,6 +58,10 @@ struct rpc_service {
     const ProtobufCServiceDescriptor *descriptor;
     const struct rpc_method *methods; /* one for each of the descriptor's, then {0} */
     rpc_interceptor intercept;        /* optional */
+    /* Also serves its two-way streams to an rpc_dialogue, on a second Unix socket with no HTTP/2.
+     * That spares each message two changes of thread. Such a call has no metadata or deadline, and
+     * learns that its client has gone only when it receives or sends. */
+    bool has_shortcut;
 };
 
 /* Binds a "unix://" target, making its folder with mode 0700 if missing. Fails if another server

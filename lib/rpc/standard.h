@@ -9,6 +9,8 @@ extern const struct rpc_service health_service;
 extern const struct rpc_service reflection_service;
 extern const struct rpc_service reflection_v1alpha_service;
 
+#define SERVER_SOCKET_MODE 0660
+
 enum server_state {
     SERVER_NOT_READY,
     SERVER_READY,

@@ -6,18 +6,13 @@
 
 void injector_close(struct injector *injector)
 {
-    rpc_stream_drop(&injector->stream);
+    rpc_dialogue_end(&injector->stream);
 }
 
 int64_t injector_expire(struct injector *injector)
 {
-    if (injector->stream && clock_now_ms() >= injector->ends_ms) {
-        struct error ignored;
-        Berth__V1__InjectResponse *none;
-        rpc_stream_close_send(injector->stream);
-        (void)rpc_stream_receive(injector->stream, &none, &ignored);
+    if (clock_now_ms() >= injector->ends_ms)
         injector_close(injector);
-    }
     return injector->stream ? injector->ends_ms : CLOCK_NEVER;
 }
 
@@ -26,8 +21,8 @@ static int exchange(struct injector *injector, Berth__V1__Attempt **attempts, si
 {
     Berth__V1__InjectRequest request = BERTH__V1__INJECT_REQUEST__INIT;
     if (!injector->stream) {
-        const struct rpc_options options = {.timeout_ms = STREAM_MS + VAULT_TIMEOUT_MS};
-        if (rpc_stream_open(injector->stub, "InjectStream", &options, &injector->stream, err) < 0)
+        if (rpc_dialogue_open(injector->stub, "InjectStream", STREAM_MS + VAULT_TIMEOUT_MS,
+                              &injector->stream, err) < 0)
             return -1;
         injector->ends_ms = clock_now_ms() + STREAM_MS;
         request = injector->subject;
@@ -36,14 +31,13 @@ static int exchange(struct injector *injector, Berth__V1__Attempt **attempts, si
     request.n_requests = count;
 
     Berth__V1__InjectResponse *reply;
-    (void)rpc_stream_send(injector->stream, &request.base, err);
-    int received = rpc_stream_receive(injector->stream, &reply, err);
-    if (received > 0 && reply->n_verdicts == count) {
+    int result = rpc_dialogue_ask(injector->stream, &request.base, &reply, err);
+    if (result == 0 && reply->n_verdicts == count) {
         *out = reply->verdicts;
         return 0;
     }
     injector_close(injector);
-    return received < 0 ? -1 : error_set(err, ERROR_INTERNAL, "the vault left out verdicts");
+    return result < 0 ? -1 : error_set(err, ERROR_INTERNAL, "the vault left out verdicts");
 }
 
 int injector_ask(struct injector *injector, Berth__V1__Attempt **attempts, size_t count,

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "berth/v1/credential.pb-c.h"
-#include "lib/rpc/client.h"
+#include "lib/rpc/dialogue.h"
 
 #define VAULT_TIMEOUT_MS 8000
 
@@ -11,7 +11,7 @@
 struct injector {
     struct rpc_stub stub;
     Berth__V1__InjectRequest subject; /* its sandbox and secrets, which are borrowed */
-    struct rpc_stream *stream;
+    struct rpc_dialogue *stream;
     int64_t ends_ms;
 };
 

@@ -6,6 +6,7 @@
 #include "lib/policy/name.h"
 #include "lib/policy/policy.h"
 #include "lib/sys/cleanup.h"
+#include "lib/text/quantity.h"
 #include "lib/text/text.h"
 #include "services/credential/audit/audit.h"
 #include "services/credential/audit/report.h"
@@ -15,6 +16,9 @@
 #include "services/credential/rate.h"
 #include "services/credential/secret/grants.h"
 #include "services/credential/secret/spec.h"
+
+/* A path is recorded once for each secret that its request carries. */
+#define RECORDED_PATHS_MAX (64 * MIB)
 
 enum status {
     STATUS_FORWARD = 0,
@@ -240,12 +244,19 @@ static int match_requests(struct batch *batch, const Berth__V1__InjectRequest *r
     if (!batch->decisions || !reply->verdicts)
         return error_no_memory(err);
     reply->n_verdicts = batch->count;
+    size_t path_bytes = 0;
     for (size_t i = 0; i < batch->count; i++) {
         batch->decisions[i].attempt = request->requests[i];
         batch->decisions[i].verdict = reply->verdicts[i];
         if (match_grants(batch, &batch->decisions[i], err) < 0)
             return -1;
+        path_bytes += strlen(request->requests[i]->path) *
+                      (size_t)__builtin_popcountll(batch->decisions[i].grants);
     }
+    if (path_bytes > RECORDED_PATHS_MAX)
+        return error_set(err, ERROR_INVALID,
+                         "these requests would add over 64 MiB of paths to the audit log; send "
+                         "fewer at once");
     return 0;
 }
 
@@ -347,4 +358,5 @@ static const struct rpc_method methods[] = {
 const struct rpc_service injection_service = {
     .descriptor = &berth__v1__injection_service__descriptor,
     .methods = methods,
+    .has_shortcut = true,
 };

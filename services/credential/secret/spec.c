@@ -320,9 +320,11 @@ int spec_rules(const Berth__V1__Secret *secret, struct arena *arena, Berth__V1__
 
 bool spec_is_expired(const Berth__V1__Secret *secret)
 {
+    if (!*secret->expires_at)
+        return false;
     char now[CLOCK_TEXT_SIZE];
     clock_format(clock_unix_ns(), now);
-    return *secret->expires_at && strcmp(secret->expires_at, now) <= 0;
+    return strcmp(secret->expires_at, now) <= 0;
 }
 
 /* Moves text that holds a secret into the arena, and leaves no other copy. */

@@ -82,3 +82,14 @@ def test_a_stream_is_about_one_sandbox(guest):
         ask({})
         with refusal("INVALID_ARGUMENT", "only the first message"):
             ask({}, sandbox=guest.sibling().owner)
+
+
+def test_a_batch_that_would_swell_the_log_is_refused_whole(guest):
+    names = [f"s{number}" for number in range(32)]
+    for name in names:
+        guest.store(name=name, header=f"X-{name}: {{}}")
+    request = {"path": "/" + "a" * (32 << 10)}
+    with refusal("INVALID_ARGUMENT", "over 64 MiB of paths"):
+        guest.ask(*[request] * 64, secrets=names)
+    assert not guest.records(kind="KIND_USE")
+    assert len(guest.ask(request, secrets=names)[0].injections) == len(names)

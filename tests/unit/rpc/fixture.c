@@ -104,7 +104,7 @@ static const struct rpc_method methods[] = {
     {0},
 };
 
-const struct rpc_service probe_service = {&probe__probe__descriptor, methods, intercept};
+const struct rpc_service probe_service = {&probe__probe__descriptor, methods, intercept, true};
 
 void fixture_start(struct fixture *fixture)
 {

@@ -12,6 +12,8 @@ probe_dep = declare_dependency(
 unit_tests += {
   'rpc-calls': {
     'sources': files('fixture.c', 'test_calls.c'), 'dependencies': [probe_dep, rpc_dep]},
+  'rpc-dialogue': {
+    'sources': files('fixture.c', 'test_dialogue.c'), 'dependencies': [probe_dep, rpc_dep]},
   'rpc-direct': {
     'sources': files('fixture.c', 'test_direct.c'), 'dependencies': [probe_dep, rpc_dep]},
   'rpc-server': {
