@@ -4,7 +4,9 @@
 
 #include "lib/log/log.h"
 #include "lib/sys/cleanup.h"
+#include "lib/sys/clock.h"
 #include "services/network/gateway/io/stream.h"
+#include "services/network/gateway/pacer.h"
 #include "services/network/gateway/rules.h"
 #include "services/network/wire.h"
 
@@ -25,6 +27,7 @@ struct link {
     uint64_t last_id;
     size_t report_count;
     uint64_t omitted;
+    struct pacer pacer;
 };
 
 struct call {
@@ -60,10 +63,13 @@ struct call *call_start(struct link *link, Berth__V1__GatewayCall *request, stru
     call->id = request->id = ++link->last_id;
     call->task = task;
     wire_append(&call->request, &request->base);
-    if (call->request.failed)
+    if (call->request.failed) {
         call_drop(&call);
-    else
-        enqueue(link, call);
+        return NULL;
+    }
+    if (request->kind_case == BERTH__V1__GATEWAY_CALL__KIND_INJECTION)
+        pacer_note_call(&link->pacer, call->id, clock_now_us());
+    enqueue(link, call);
     return call;
 }
 
@@ -147,6 +153,8 @@ static int read_answer(struct link *link, struct error *err)
     int result = read_message(link, &berth__v1__gateway_answer__descriptor, &arena, &answer, err);
     if (result <= 0)
         return result;
+    if (!answer->certificate)
+        pacer_note_answer(&link->pacer, answer->id, clock_now_us());
     LIST_EACH (item, &link->calls) {
         struct call *call = CONTAINER_OF(item, struct call, in_link);
         if (call->id == answer->id) {
@@ -163,6 +171,7 @@ static void acknowledge(struct link *link)
 {
     static const uint32_t empty_message = 0;
     link->configured = true;
+    link->pacer = (struct pacer){0};
     stream_write(&link->stream, &empty_message, sizeof(empty_message));
     LIST_EACH (item, &link->calls)
         send_call(link, CONTAINER_OF(item, struct call, in_link));
@@ -208,6 +217,17 @@ static int accept_service(struct link *link, struct error *err)
     return 0;
 }
 
+/* Any other calls wait with those that the pacer holds. */
+static void send_calls(struct link *link)
+{
+    struct task *task = &link->task;
+    int64_t wait_us = pacer_wait_us(&link->pacer, clock_now_us());
+    if (wait_us == 0)
+        stream_flush(&link->stream);
+    else if (task->loop->now_ms + wait_us / 1000 < task->deadline_ms)
+        task_set_timeout(task, wait_us / 1000 + 1);
+}
+
 static void run(struct task *task)
 {
     struct link *link = CONTAINER_OF(task, struct link, task);
@@ -222,7 +242,7 @@ static void run(struct task *task)
         exit(EXIT_FAILURE);
     }
     expire_calls(link);
-    stream_flush(&link->stream);
+    send_calls(link);
     if (link->stream.ended)
         disconnect(link);
 }

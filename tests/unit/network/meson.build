@@ -5,4 +5,5 @@ unit_tests += {
   'gateway-judge': {'sources': files('test_judge.c'), 'dependencies': gateway_dep},
   'gateway-mask': {'sources': files('test_mask.c'), 'dependencies': gateway_dep},
   'gateway-message': {'sources': files('test_message.c'), 'dependencies': gateway_dep},
+  'gateway-pacer': {'sources': files('test_pacer.c'), 'dependencies': gateway_dep},
 }
