@@ -12,6 +12,17 @@
 #include "services/api/journal/presence.h"
 #include "services/api/journal/timing.h"
 
+int64_t operation_owner(const struct operation *operation)
+{
+    return presence_owner(operation->api->presence);
+}
+
+int operation_confirm(const struct operation *operation, struct error *err)
+{
+    return db_execute(operation->api->db, "SELECT own_operation($1, $2)",
+                      DB_ARGS(DB_TEXT(operation->id), DB_INT(operation_owner(operation))), err);
+}
+
 int operation_lock(struct operation *operation, struct db **out_transaction, struct error *err)
 {
     struct api *api = operation->api;
@@ -21,7 +32,7 @@ int operation_lock(struct operation *operation, struct db **out_transaction, str
     int count = db_execute(
         transaction,
         "SELECT FROM operations WHERE id = $1 AND owner = $2 AND state = 'running' FOR UPDATE",
-        DB_ARGS(DB_TEXT(operation->id), DB_INT(presence_owner(api->presence))), err);
+        DB_ARGS(DB_TEXT(operation->id), DB_INT(operation_owner(operation))), err);
     if (count < 0)
         return -1;
     if (count == 0)
@@ -36,10 +47,10 @@ int operation_succeed(struct operation *operation, struct db **transaction,
 {
     if (operation->arena.failed)
         return error_no_memory(err);
-    if (db_execute(*transaction, "SELECT finish_operation($1, $2, 0, '', $3)",
-                   DB_ARGS(DB_TEXT(operation->id), DB_INT(presence_owner(operation->api->presence)),
-                           DB_MESSAGE(result)),
-                   err) < 0 ||
+    if (db_execute(
+            *transaction, "SELECT finish_operation($1, $2, 0, '', $3)",
+            DB_ARGS(DB_TEXT(operation->id), DB_INT(operation_owner(operation)), DB_MESSAGE(result)),
+            err) < 0 ||
         operation_step(operation, "committing", err) < 0 || db_commit(transaction, err) < 0)
         return -1;
     operation->result = result;

@@ -59,6 +59,13 @@ struct operation {
     struct operation *next;
 };
 
+/* This replica, for own_operation() in SQL, through which whatever is prepared names its operation.
+ */
+int64_t operation_owner(const struct operation *operation);
+
+/* ERROR_UNAVAILABLE unless it is still running, and this replica's. */
+int operation_confirm(const struct operation *operation, struct error *err);
+
 /* Begins a transaction in which the operation is certain to be this replica's and still running. */
 int operation_lock(struct operation *operation, struct db **out_transaction, struct error *err);
 

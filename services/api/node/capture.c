@@ -75,14 +75,14 @@ static int announce(struct work *work, struct error *err)
         "WITH cached AS (INSERT INTO cached_snapshots VALUES ($1, $12))"
         " INSERT INTO snapshots (id, project_id, shared_name, foundation_id, family_id, prefix,"
         " operation_id, has_memory, cpus, memory_bytes, disk_bytes, fingerprint)"
-        " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11,"
+        " VALUES ($1, $2, $3, $4, $5, $6, own_operation($7, $13), $8, $9, $10, $11,"
         " (SELECT fingerprint FROM nodes WHERE id = $12 AND $8))",
         DB_ARGS(DB_TEXT(work->snapshot.snapshot_id), DB_TEXT(plan->project_id),
                 DB_TEXT(plan->shared_name), DB_TEXT(foundation ? foundation->snapshot_id : NULL),
                 DB_TEXT(work->family_id), DB_TEXT(work->snapshot.prefix), DB_TEXT(operation->id),
                 DB_BOOL(plan->mode != CAPTURE_DISK_ONLY), DB_INT(plan->shape.cpus),
                 DB_INT(plan->shape.memory_bytes), DB_INT(plan->shape.disk_bytes),
-                DB_TEXT(work->node_id)),
+                DB_TEXT(work->node_id), DB_INT(operation_owner(operation))),
         err);
 }
 

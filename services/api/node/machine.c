@@ -6,6 +6,7 @@
 #include "berth/v1/volume.pb-c.h"
 #include "lib/log/log.h"
 #include "lib/sys/cleanup.h"
+#include "lib/sys/clock.h"
 #include "lib/text/text.h"
 #include "services/api/api.h"
 #include "services/api/node/placement.h"
@@ -15,6 +16,8 @@
 #include "services/api/parallel.h"
 
 #define NODES_TRIED_MAX 3
+/* After a preparation this slow, the operation may have been taken over since it reserved. */
+#define CONFIRM_AFTER_MS 1000
 
 struct machine machine_named(const char *id, const char *node_id)
 {
@@ -152,6 +155,7 @@ int machine_launch(const struct operation *operation, const struct machine_plan 
 {
     struct api *api = operation->api;
     AUTO(drop_parts) struct parts parts = {.api = api, .plan = plan, .machine = out};
+    int64_t began_ms = clock_now_ms();
     if ((operation->interrupted && plan->sandbox_id &&
          reaper_stop_remains(api, plan->sandbox_id, err) < 0) ||
         prepare(operation, &parts, err) < 0)
@@ -167,6 +171,7 @@ int machine_launch(const struct operation *operation, const struct machine_plan 
     if (!plan->boot)
         request.snapshot_path = parts.disk->snapshot_path;
     if (drives_make(api, out, &plan->drives, &parts.disk_arena, &request, err) < 0 ||
+        (clock_now_ms() - began_ms >= CONFIRM_AFTER_MS && operation_confirm(operation, err) < 0) ||
         node_call_long(api, out->node_id, NODE_VM, plan->boot ? "Boot" : "Restore", &request.base,
                        NULL, NULL, err) < 0)
         return -1;

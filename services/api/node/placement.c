@@ -92,13 +92,14 @@ int placement_reserve(const struct operation *operation, const struct machine_pl
     AUTO(arena_free) struct arena arena = {0};
     struct db_rows rows;
     if (db_query(operation->api->db,
-                 "SELECT * FROM place_machine($1, $2, $3, $4, $5, $6, $7, $8, $9, $10,"
-                 " string_to_array($11, ' '))",
+                 "SELECT * FROM place_machine($1, own_operation($2, $12), $3, $4, $5, $6, $7,"
+                 " $8, $9, $10, string_to_array($11, ' '))",
                  DB_ARGS(DB_TEXT(out->id), DB_TEXT(operation->id), DB_TEXT(plan->sandbox_id),
                          DB_TEXT(plan->snapshot_id), DB_BOOL(plan->boot),
                          DB_BOOL(plan->assignment.network), DB_INT(plan->shape.cpus),
                          DB_INT(plan->shape.memory_bytes), DB_TEXT(plan->node_id),
-                         DB_TEXT(plan->fingerprint), DB_TEXT(avoided)),
+                         DB_TEXT(plan->fingerprint), DB_TEXT(avoided),
+                         DB_INT(operation_owner(operation))),
                  &arena, &rows, err) < 0)
         return err->kind == ERROR_PRECONDITION
                    ? error_set(err, ERROR_NOT_FOUND, "the checkpoint was deleted meanwhile")

@@ -66,9 +66,11 @@ static int take(const struct operation *operation, const struct machine_plan *pl
         int count =
             db_query(api->db,
                      "SELECT node, number, (SELECT disk_bytes FROM snapshots WHERE id = $2)"
-                     " FROM claim_machine($1, $2, $3, $4, $5) WHERE node IS NOT NULL",
+                     " FROM claim_machine($1, $2, own_operation($3, $6), $4, $5)"
+                     " WHERE node IS NOT NULL",
                      DB_ARGS(DB_TEXT(out->id), DB_TEXT(plan->snapshot_id), DB_TEXT(operation->id),
-                             DB_TEXT(plan->sandbox_id), DB_INT(plan->shape.memory_bytes)),
+                             DB_TEXT(plan->sandbox_id), DB_INT(plan->shape.memory_bytes),
+                             DB_INT(operation_owner(operation))),
                      &arena, &rows, err);
         if (count > 0) {
             TEXT_COPY(out->node_id, db_text(&rows, 0, 0));
@@ -140,10 +142,10 @@ void warm_pool_refill_soon(const struct api *api)
     worker_nudge_in(api->workers[WORKER_POOL], REFILL_PAUSE_MS);
 }
 
-int warm_pool_note_use(struct db *transaction, const char *base_id, struct error *err)
+int warm_pool_note_use(struct db *db, const char *base_id, struct error *err)
 {
     /* At most one write a minute, so that creates do not queue on this row. */
-    return db_execute(transaction,
+    return db_execute(db,
                       "WITH touched AS (UPDATE pools SET used_at = now()"
                       " WHERE base_id = $1 AND used_at < now() - interval '1 minute')"
                       " INSERT INTO pools (base_id) VALUES ($1) ON CONFLICT DO NOTHING",

@@ -27,7 +27,7 @@ void warm_pool_refill_soon(const struct api *api);
 
 /* Notes that a base was used, which gives it a pool for the next hour. Returns 1 if it had none,
  * or 0. */
-int warm_pool_note_use(struct db *transaction, const char *base_id, struct error *err);
+int warm_pool_note_use(struct db *db, const char *base_id, struct error *err);
 
 /* A worker's job: makes the default base, and keeps the pools full and Redis true. */
 int warm_pool_maintain(struct api *api, struct error *err);

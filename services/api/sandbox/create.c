@@ -1,6 +1,5 @@
 #include "services/api/sandbox/create.h"
 
-#include "lib/sys/cleanup.h"
 #include "lib/text/text.h"
 #include "services/api/api.h"
 #include "services/api/node/base.h"
@@ -44,12 +43,8 @@ static int commit_from_base(struct operation *operation, const char *base_id,
 {
     const struct sandbox_change change = {
         .state = SANDBOX_RUNNING, .reason = reason, .machine = machine, .snapshot_id = ""};
-    AUTO(db_rollback) struct db *transaction = NULL;
-    if (operation_lock(operation, &transaction, err) < 0 ||
-        sandbox_apply(operation, transaction, operation->sandbox_id, &change, err) < 0)
-        return -1;
-    int new_pool = warm_pool_note_use(transaction, base_id, err);
-    if (new_pool < 0 || sandbox_succeed(operation, &transaction, err) < 0)
+    int new_pool = warm_pool_note_use(operation->api->db, base_id, err);
+    if (new_pool < 0 || sandbox_commit(operation, &change, err) < 0)
         return -1;
     if (new_pool || text_equal(reason, CREATE_REASON_POOLED))
         warm_pool_refill_soon(operation->api);

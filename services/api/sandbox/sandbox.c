@@ -149,33 +149,49 @@ Berth__V1__Shape sandbox_shape(const struct sandbox *sandbox)
     return shape;
 }
 
-int sandbox_apply(struct operation *operation, struct db *transaction, const char *id,
-                  const struct sandbox_change *change, struct error *err)
+/* With `lets_go`, the row is free of the operation too, which spares it a second update. */
+static int apply(struct operation *operation, struct db *transaction, const char *id,
+                 const struct sandbox_change *change, bool lets_go, Berth__V1__Sandbox **out,
+                 struct error *err)
 {
     const struct machine *machine = change->machine;
     bool leaves_machine = machine || change->leaves_node || change->state == SANDBOX_SUSPENDED ||
                           change->state == SANDBOX_DELETED;
-    return db_execute(
-        transaction,
-        "WITH old AS (UPDATE machines SET operation_id = $2,"
-        " state = CASE WHEN $8 THEN 'doomed' ELSE 'stopped' END"
-        " WHERE id = (SELECT machine_id FROM sandboxes WHERE id = $1) AND ($8 OR $3 = 'failed')),"
-        " new AS (UPDATE machines SET state = 'placed' WHERE id = $5)"
-        " UPDATE sandboxes SET state = $3, reason = $4,"
-        " machine_id = CASE WHEN $8 THEN $5 ELSE machine_id END,"
-        " node_id = CASE WHEN $8 THEN (SELECT node_id FROM machines WHERE id = $5)"
-        " ELSE node_id END,"
-        " epoch = epoch + ($5 IS NOT NULL)::integer,"
-        " generation = CASE WHEN $5 IS NULL THEN generation ELSE $6 END,"
-        " snapshot_id = nullif(coalesce($7, snapshot_id), ''),"
-        " active_at = now(),"
-        " checkpointed_at = CASE WHEN $5 IS NULL THEN checkpointed_at ELSE now() END,"
-        " expires_at = CASE WHEN $3 <> 'deleted' THEN expires_at END,"
-        " deleted_at = CASE WHEN $3 = 'deleted' THEN now() END WHERE id = $1",
-        DB_ARGS(DB_TEXT(id), DB_TEXT(operation->id), DB_TEXT(sandbox_state_name(change->state)),
-                DB_TEXT(change->reason), DB_TEXT(machine ? machine->id : NULL),
-                DB_INT(change->generation), DB_TEXT(change->snapshot_id), DB_BOOL(leaves_machine)),
-        err);
+    struct db_rows rows;
+    if (db_query(transaction,
+                 "WITH old AS (UPDATE machines SET operation_id = $2,"
+                 " state = CASE WHEN $8 THEN 'doomed' ELSE 'stopped' END"
+                 " WHERE id = (SELECT machine_id FROM sandboxes WHERE id = $1) AND ($8 OR $3 = "
+                 "'failed')),"
+                 " new AS (UPDATE machines SET state = 'placed' WHERE id = $5)"
+                 " UPDATE sandboxes s SET state = $3, reason = $4,"
+                 " operation_id = CASE WHEN NOT $9 THEN operation_id END,"
+                 " machine_id = CASE WHEN $8 THEN $5 ELSE machine_id END,"
+                 " node_id = CASE WHEN $8 THEN $10 ELSE node_id END,"
+                 " epoch = epoch + ($5 IS NOT NULL)::integer,"
+                 " generation = CASE WHEN $5 IS NULL THEN generation ELSE $6 END,"
+                 " snapshot_id = nullif(coalesce($7, snapshot_id), ''),"
+                 " active_at = now(),"
+                 " checkpointed_at = CASE WHEN $5 IS NULL THEN checkpointed_at ELSE now() END,"
+                 " expires_at = CASE WHEN $3 <> 'deleted' THEN expires_at END,"
+                 " deleted_at = CASE WHEN $3 = 'deleted' THEN now() END WHERE id = $1"
+                 " RETURNING " SANDBOX_VIEW_COLUMNS,
+                 DB_ARGS(DB_TEXT(id), DB_TEXT(operation->id),
+                         DB_TEXT(sandbox_state_name(change->state)), DB_TEXT(change->reason),
+                         DB_TEXT(machine ? machine->id : NULL), DB_INT(change->generation),
+                         DB_TEXT(change->snapshot_id), DB_BOOL(leaves_machine), DB_BOOL(lets_go),
+                         DB_TEXT(machine ? machine->node_id : NULL)),
+                 &operation->arena, &rows, err) < 0)
+        return -1;
+    if (rows.count == 0)
+        return sandbox_not_found(id, err);
+    return out ? sandbox_read_view(&rows, 0, out, err) : 0;
+}
+
+int sandbox_apply(struct operation *operation, struct db *transaction, const char *id,
+                  const struct sandbox_change *change, struct error *err)
+{
+    return apply(operation, transaction, id, change, false, NULL, err);
 }
 
 int sandbox_succeed(struct operation *operation, struct db **transaction, struct error *err)
@@ -190,10 +206,14 @@ int sandbox_commit(struct operation *operation, const struct sandbox_change *cha
                    struct error *err)
 {
     AUTO(db_rollback) struct db *transaction = NULL;
-    if (operation_lock(operation, &transaction, err) < 0 ||
-        (change && sandbox_apply(operation, transaction, operation->sandbox_id, change, err) < 0))
+    if (operation_lock(operation, &transaction, err) < 0)
         return -1;
-    return sandbox_succeed(operation, &transaction, err);
+    if (!change)
+        return sandbox_succeed(operation, &transaction, err);
+    Berth__V1__Sandbox *view;
+    if (apply(operation, transaction, operation->sandbox_id, change, true, &view, err) < 0)
+        return -1;
+    return operation_succeed(operation, &transaction, &view->base, err);
 }
 
 /* Each reads little more than its page, by an index of its own. $4 has states, and $5 labels. */

@@ -40,10 +40,11 @@ static int announce_one(struct operation *operation, const char *project_id,
     return db_execute(operation->api->db,
                       "INSERT INTO snapshots (id, project_id, family_id, prefix, operation_id,"
                       " has_memory, cpus, memory_bytes, disk_bytes)"
-                      " VALUES ($1, $2, coalesce(nullif($3, ''), $1), $4, $5, false, 0, 0, 0)",
+                      " VALUES ($1, $2, coalesce(nullif($3, ''), $1), $4, own_operation($5, $6),"
+                      " false, 0, 0, 0)",
                       DB_ARGS(DB_TEXT(id), DB_TEXT(project_id),
                               DB_TEXT(db_text(rows, row, FAMILY_ID)), DB_TEXT(out->snapshot.prefix),
-                              DB_TEXT(operation->id)),
+                              DB_TEXT(operation->id), DB_INT(operation_owner(operation))),
                       err);
 }
 

@@ -6,6 +6,7 @@ import secrets
 import signal
 import tarfile
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPException
 
@@ -128,3 +129,35 @@ def test_rules_change_while_the_vault_is_down(cluster, sandboxes):
         assert owed()
     wait_until(lambda: not owed(), "its voucher and identity to follow")
     cluster.http.patch(project_path, {"ceiling": {}})
+
+
+@pytest.mark.parametrize("point", ["CredentialService.GetTrustBundle.after", "api.wake.prepared"])
+def test_a_replica_that_has_lost_its_operation_starts_no_vm(cluster, sandboxes, point):
+    def machines():
+        return cluster.psql(f"SELECT id FROM berth_api.machines WHERE sandbox_id = '{sandbox.id}'")
+
+    sandbox = sandboxes.create()
+    cluster.berth("suspend", sandbox)
+    late = cluster.controls[0]
+    headers = {"Idempotency-Key": secrets.token_hex(8)}
+    with ThreadPoolExecutor(1) as pool, contextlib.ExitStack() as held:
+        holds = [held.enter_context(host.fault(point, "hold")) for host in cluster.controls]
+        call = pool.submit(late.http.request, "POST", f"{sandbox.path}:wake", headers=headers)
+        (frozen,) = wait_until(lambda: [hold for hold in holds if hold.reached], point)
+        holds[1 - holds.index(frozen)].release()
+        # No api holds this lock, as after the replica's connection was lost.
+        cluster.psql(
+            "UPDATE berth_api.operations SET owner = 1 WHERE state = 'running' AND kind = 'wake'"
+        )
+        wait_until(lambda: sandbox.show()["state"] == "running", "the other replica to wake it")
+        wait_until(lambda: len(machines()) == 1, "the first machine to go")
+        kept = machines()
+        restores = [
+            held.enter_context(node.fault("VmService.Restore.before", "fail"))
+            for node in cluster.nodes.values()
+        ]
+        time.sleep(1)  # a quick preparation is not confirmed
+        frozen.release()
+        assert call.result().json["state"] == "running"
+        assert not any(restore.reached for restore in restores)
+    assert machines() == kept
