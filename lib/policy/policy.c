@@ -93,15 +93,14 @@ static bool covers_host(const struct rule *rule, bool denies, const struct polic
             (address_unwrap(query->address, &inner) && address_range_holds(&rule->range, &inner)));
 }
 
-/* With no port, an allow rule for a name means the web's two. So does a URL that denies, or the
- * other scheme would get past it; but "http://HOST" alone denies just that scheme. Any other rule
- * means all ports, so that denying a name leaves none open. */
+/* With no port, an allow rule for a name means the web's two. So does an https URL that denies,
+ * or plain HTTP would get past it. A deny rule with no scheme means all ports, so that denying a
+ * name leaves none open. */
 static bool means_web_ports(const struct rule *rule, bool denies)
 {
     if (!denies)
         return rule->first_port == 0 && rule->name;
-    return rule->port_is_implied &&
-           (rule->scheme == RULE_SCHEME_HTTPS || rule->methods || rule->strict_path);
+    return rule->port_is_implied && rule->scheme == RULE_SCHEME_HTTPS;
 }
 
 static bool covers_all_ports(const struct rule *rule, bool denies)

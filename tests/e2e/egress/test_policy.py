@@ -242,11 +242,10 @@ def test_a_denied_path_is_denied_under_either_scheme(guest, world):
     urls = [
         f"{scheme}://a.test{path}" for path in ("/admin/x", "/x") for scheme in ("http", "https")
     ]
-    for scheme in ("http", "https"):
-        deny = {"deny": [f"{scheme}://a.test/admin/*"]}
-        for policy in (deny, {"ceilings": [deny]}):
-            guest.allow("a.test", **policy)
-            assert [guest.fetch(url)[0] for url in urls] == [403, 403, 200, 200]
+    deny = {"deny": ["https://a.test/admin/*"]}
+    for policy in (deny, {"ceilings": [deny]}):
+        guest.allow("a.test", **policy)
+        assert [guest.fetch(url)[0] for url in urls] == [403, 403, 200, 200]
     assert {seen.target for seen in world.requests} == {"/x"}
 
 

@@ -122,16 +122,17 @@ static void methods_and_paths(void **state)
     check(examples, COUNT_OF(examples));
 }
 
-static void a_url_that_denies_covers_both_schemes(void **state)
+static void an_https_url_that_denies_covers_both_schemes(void **state)
 {
     static const struct example examples[] = {
         {NO, "a.test;!https://a.test/admin/*", "a.test", 80, "GET", "/admin/x"},
         {YES, "a.test;!https://a.test/admin/*", "a.test", 80, "GET", "/x"},
-        {NO, "a.test;!http://a.test/admin/*", "a.test", 443, "GET", "/admin/x"},
-        {NO, "a.test;!POST http://a.test", "a.test", 443, "POST", "/"},
+        {YES, "a.test;!http://a.test/admin/*", "a.test", 443, "GET", "/admin/x"},
+        {YES, "a.test;!POST http://a.test", "a.test", 443, "POST", "/"},
+        {NO, "a.test;!https://a.test/*", "a.test", 80, "GET", "/"},
         {NO, "a.test;!https://a.test", "a.test", 80, "GET", "/"},
         {NO, "a.test", "a.test", 80, "GET", "/admin/x", "!https://a.test/admin/*"},
-        {PARTLY, "passthrough a.test;!http://a.test/admin/*", "a.test", 443},
+        {PARTLY, "passthrough a.test;!https://a.test/admin/*", "a.test", 443},
         {YES, "a.test;!https://a.test:443/admin/*", "a.test", 80, "GET", "/admin/x"},
         {YES, "a.test:22;!https://a.test/admin/*", "a.test", 22},
         {NO, "*;!https://a.test:*/admin/*", "a.test", 8443, "GET", "/admin/x"},
@@ -257,7 +258,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(hosts_and_ports),
         cmocka_unit_test(methods_and_paths),
-        cmocka_unit_test(a_url_that_denies_covers_both_schemes),
+        cmocka_unit_test(an_https_url_that_denies_covers_both_schemes),
         cmocka_unit_test(every_ceiling_applies),
         cmocka_unit_test(passthrough_hides_nothing_from_another_rule),
         cmocka_unit_test(a_malformed_rule_is_named_with_its_fault),
