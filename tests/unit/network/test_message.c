@@ -120,6 +120,11 @@ static void the_type_says_whether_there_are_envelopes(void **state)
     assert_int_equal(released_of_an_envelope("application/connect+json"), 6);
     assert_int_equal(released_of_an_envelope("application/grpc-web-text"), 5);
     assert_int_equal(released_of_an_envelope("application/json"), 5);
+
+    begin("application/grpc", 100);
+    send_bytes("\0\0\0\0\1s", 6);
+    assert_int_equal(take(), 5);
+    finish();
 }
 
 int main(void)

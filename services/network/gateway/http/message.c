@@ -63,6 +63,9 @@ static enum mask_framing framing_of(const struct head *head)
 {
     if (head->websocket)
         return MASK_WEBSOCKET;
+    /* Its end is promised, so there is no need to believe its type. */
+    if (head->length != HEAD_NO_LENGTH)
+        return MASK_UNFRAMED;
     const char *type = fields_find(&head->fields, "content-type");
     bool enveloped = type && (is_of_family(type, "application/grpc") ||
                               is_of_family(type, "application/grpc-web") ||
