@@ -72,5 +72,8 @@ int db_migrate(struct db *db, const struct db_migration *migrations, struct erro
         return -1;
     int result = migrate(connection, db_schema(db), migrations, err);
     connection_close(connection);
+    /* A deadlock with a replica that is serving undid the migration, so it can be tried again. */
+    if (result < 0 && err->kind == ERROR_CONFLICT)
+        err->kind = ERROR_UNAVAILABLE;
     return result;
 }

@@ -1,3 +1,2 @@
--- How often an object's tokens have been revoked. It goes into their MAC.
+-- How often its tokens have been revoked. It goes into their MAC.
 ALTER TABLE sandboxes ADD COLUMN token_round bigint NOT NULL DEFAULT 0;
-ALTER TABLE volumes ADD COLUMN token_round bigint NOT NULL DEFAULT 0;

@@ -95,5 +95,6 @@ def test_a_checkpoint_of_an_earlier_release_counts_for_what_it_stored(stack, own
         )
         assert used(owner) - disk == old["stored_bytes"]
         new = take(sandbox)
+    assert used(owner) == old["stored_bytes"] + new["stored_bytes"]
     owner.berth("checkpoint", "rm", old["id"])
     assert used(owner) > new["stored_bytes"]
