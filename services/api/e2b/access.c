@@ -25,7 +25,8 @@ int e2b_access_find(const struct api *api, const char *sandbox_id, struct arena 
         db_query(api->db,
                  "SELECT project_id, state NOT IN ('creating', 'running') AND NOT interrupted"
                  " OR suspend_at_expiry AND state <> 'creating' AND expires_at <= now(),"
-                 " NOT manual_wake AND state <> 'failed', annotation, token_round"
+                 " (NOT manual_wake OR move_tries > 0) AND state <> 'failed',"
+                 " annotation, token_round"
                  " FROM sandboxes WHERE id = $1 AND state <> 'deleted'"
                  " AND (suspend_at_expiry OR (expires_at <= now()) IS NOT TRUE)",
                  DB_ARGS(DB_TEXT(sandbox_id)), arena, &rows, err) < 0)
@@ -79,7 +80,7 @@ static int search(const struct api *api, bool (*matches)(const char *token, void
     if (fault_point("signed-url-search", err) < 0 ||
         db_query(api->db,
                  "SELECT * FROM (SELECT project_id, id, token_round FROM sandboxes"
-                 " WHERE state = 'running' OR interrupted"
+                 " WHERE state = 'running' OR interrupted OR move_tries > 0"
                  " OR state IN ('paused', 'suspended') AND NOT manual_wake"
                  " ORDER BY state = 'running' DESC, seq DESC LIMIT $1) AS live ORDER BY project_id",
                  DB_ARGS(DB_INT(E2B_SEARCH_MAX)), &scratch, &rows, err) < 0)
