@@ -1,9 +1,12 @@
 """What vm.proto promises, of every driver."""
 
+import contextlib
 import hashlib
+import json
 import os
 import re
 import signal
+import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -69,6 +72,19 @@ def test_the_service_stops_rather_than_run_a_vmm_that_is_not_wanted(node):
             assert re.search(reason, result.stderr)
     finally:
         node.start("vm")
+
+
+@pytest.mark.drivers("qemu-tcg")
+def test_an_emulated_guest_hears_nothing_from_the_8259(node, machine):
+    """With a line left open, whether a boot survives depends on how fast the host is."""
+    question = {"execute": "human-monitor-command", "arguments": {"command-line": "info pic"}}
+    (path,) = node.home.glob(f"node/vm/**/{machine.id}/**/qmp.sock")
+    with socket.socket(socket.AF_UNIX) as monitor, contextlib.chdir(path.parent):
+        monitor.settimeout(60)
+        monitor.connect(path.name)
+        monitor.sendall(f'{{"execute": "qmp_capabilities"}}{json.dumps(question)}'.encode())
+        state = next(line for line in monitor.makefile() if "pic0" in line)
+    assert re.search(r"pic0: irr=.. imr=ff isr=00", state)
 
 
 def test_memory_and_disk_survive_a_chain_of_captures(machines):

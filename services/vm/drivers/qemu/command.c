@@ -107,11 +107,13 @@ static void add_boot(struct command *command, const struct vmm_host *host, const
     if (wiring->disk)
         add(command, "-initrd", wiring->initramfs);
     const char *more = wiring->disk ? "" : SELF_TEST_KERNEL_ARGUMENTS;
-    if (host->driver->emulated)
+    if (host->driver->emulated) {
+        add(command, "-S", NULL);
         ADD_FORMAT(command, "-append", KERNEL_ARGUMENTS EMULATED_KERNEL_ARGUMENTS "%s",
                    details->tsc_khz, more);
-    else
+    } else {
         ADD_FORMAT(command, "-append", KERNEL_ARGUMENTS "%s", more);
+    }
 }
 
 /* The file is opened read-only and mapped privately. The kernel is in it already. */

@@ -41,6 +41,36 @@ static int start(const struct vmm_vm *vm, int64_t timeout_ms, struct error *err)
     return qmp_await(&qmp, err);
 }
 
+/* Neither the firmware nor the kernel sets up the emulated 8259, so it delivers the 8254's first
+ * tick as vector 0. The firmware shrugs that off, but a fast host has reached the kernel by then,
+ * which dies of it. The chips cannot be left out, as snapshots hold their state. */
+static int silence_legacy_chips(struct qmp *qmp, struct error *err)
+{
+    static const char *const writes[] = {
+        "o /b 0x21 0xff", /* the 8259 masks every line */
+        "o /b 0x43 0x30", /* the 8254 counts down once, from 1, and then wakes QEMU no more */
+        "o /b 0x40 1",
+        "o /b 0x40 0",
+    };
+    for (size_t i = 0; i < COUNT_OF(writes); i++) {
+        if (qmp_run(qmp, "human-monitor-command", json_pack("{s:s}", "command-line", writes[i]),
+                    err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+/* An emulated guest that is to boot waits at its first instruction. */
+static int start_emulated(const struct vmm_vm *vm, int64_t timeout_ms, struct error *err)
+{
+    if (vm->snapshot_path)
+        return start(vm, timeout_ms, err);
+    AUTO(qmp_close) struct qmp qmp = QMP_CLOSED;
+    if (open_monitor_for(&qmp, vm, timeout_ms, err) < 0 || silence_legacy_chips(&qmp, err) < 0)
+        return -1;
+    return qmp_run(&qmp, "cont", NULL, err);
+}
+
 static int pause_vm(const struct vmm_vm *vm, struct error *err)
 {
     AUTO(qmp_close) struct qmp qmp = QMP_CLOSED;
@@ -86,9 +116,10 @@ static int capture(const struct vmm_vm *vm, pid_t pid, const char *folder, uint6
 }
 
 #define OPERATIONS                                                                                 \
-    .probe = qemu_probe, .spawn = qemu_spawn, .start = start, .pause = pause_vm, .resume = resume, \
+    .probe = qemu_probe, .spawn = qemu_spawn, .pause = pause_vm, .resume = resume,                 \
     .grow_disk = grow_disk, .grow_drive = grow_drive, .capture = capture,                          \
     .bare_restore = qemu_bare_restore, .signal_notice = "terminating on signal "
 
-const struct vmm_driver qemu_kvm_driver = {.name = "qemu", OPERATIONS};
-const struct vmm_driver qemu_tcg_driver = {.name = "qemu-tcg", .emulated = true, OPERATIONS};
+const struct vmm_driver qemu_kvm_driver = {.name = "qemu", .start = start, OPERATIONS};
+const struct vmm_driver qemu_tcg_driver = {
+    .name = "qemu-tcg", .emulated = true, .start = start_emulated, OPERATIONS};
