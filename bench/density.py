@@ -9,7 +9,7 @@ from pathlib import Path
 
 import user
 from bare import BareRestore
-from figure import Effort, Figure, number, timed
+from figure import Effort, Figure, cpu_seconds, number, timed
 from support import SERVICES, Stack
 from support.leaks import keepers_children
 
@@ -38,11 +38,8 @@ def stack_mib(stack: Stack) -> float:
     )
 
 
-def cpu_seconds(stack: Stack) -> float:
-    def of(service: str) -> float:
-        return time.clock_gettime(~stack.pid(service) << 3 | 2)  # as clock_getcpuclockid() gives
-
-    return sum(map(of, SERVICES))
+def services_seconds(stack: Stack) -> float:
+    return sum(cpu_seconds(stack.pid(service)) for service in SERVICES)
 
 
 def bare_burst(stack: Stack, count: int, effort: Effort) -> tuple[float, float]:
@@ -72,9 +69,9 @@ def idle_cost(stack: Stack, sandboxes: list[object], effort: Effort) -> Figure:
     for sandbox in sandboxes:
         stack.http.post(f"/v1/sandboxes/{sandbox}:pause")
     time.sleep(effort.size(SETTLE_SECONDS))
-    seconds, before = effort.size(30), cpu_seconds(stack)
+    seconds, before = effort.size(30), services_seconds(stack)
     time.sleep(seconds)
-    share = (cpu_seconds(stack) - before) / seconds * 100
+    share = (services_seconds(stack) - before) / seconds * 100
     name = f"the services' share of a core, {len(sandboxes)} sandboxes paused"
     return Figure(name, "%", share, 1, "the limit", 1)
 

@@ -102,6 +102,11 @@ def timed(action: Callable[[], object]) -> float:
     return (time.perf_counter() - started) * 1000
 
 
+def cpu_seconds(pid: int) -> float:
+    """Of all its threads, by the clock that clock_getcpuclockid() gives."""
+    return time.clock_gettime(~pid << 3 | 2)
+
+
 def alternate(rounds: int, *trials: Callable[[], float]) -> list[list[float]]:
     """Takes the trials in turn, so that a change in the machine's load falls on all alike.
 

@@ -16,7 +16,7 @@ import pgbench
 from egress.guest import BEARER
 from egress.stand_in import StandIn
 from egress.world import NODE, WEB, World
-from figure import MIB, Effort, Figure, alternate
+from figure import MIB, Effort, Figure, alternate, cpu_seconds
 from support import Result, Stack
 
 NAME, ORIGIN_PORT, PROXY_PORT = "a.test", 9443, 9444
@@ -37,9 +37,6 @@ class Way:
     port: int
     pid: int
 
-    def cpu_seconds(self) -> float:
-        return int(Path(f"/proc/{self.pid}/schedstat").read_text().split()[0]) / 1e9
-
     def fetch(self, path: str, count: int, connections: int) -> float:
         """Requests a second, by HTTP/1.1 over TLS."""
         load = ["-n", count, "-c", connections, f"--connect-to={self.address}"]
@@ -51,10 +48,10 @@ def compare(
     name: str, unit: str, rounds: int, ways: tuple[Way, Way], trial: Callable[[Way], float]
 ) -> Iterator[Figure]:
     """The speed, and the CPU time for the same work, which a busy machine disturbs less."""
-    before = [way.cpu_seconds() for way in ways]
+    before = [cpu_seconds(way.pid) for way in ways]
     ours, theirs = map(statistics.median, alternate(rounds, *(partial(trial, way) for way in ways)))
     yield Figure(name, unit, ours, theirs, "nginx", 1, at_least=True)
-    spent = [way.cpu_seconds() - start for way, start in zip(ways, before, strict=True)]
+    spent = [cpu_seconds(way.pid) - start for way, start in zip(ways, before, strict=True)]
     ours, theirs = (seconds * 1000 / (rounds + 1) for seconds in spent)
     yield Figure(f"{name}, CPU time of a round", "ms", ours, theirs, "nginx", None)
 

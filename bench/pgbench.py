@@ -20,7 +20,7 @@ def report(stack: Stack, *load: object) -> str:
 
 
 def commits_a_second(stack: Stack, connections: int, effort: Effort) -> float:
-    load = "-c", connections, "-j", 2, "-T", effort.size(3)
+    load = "-c", connections, "-j", min(connections, 2), "-T", effort.size(3)
     return number(r"tps = ([\d.]+)", report(stack, *load))
 
 

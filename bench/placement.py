@@ -1,6 +1,7 @@
 """One api with 200 stand-in nodes: creates beside pgbench, and among many suspended sandboxes."""
 
 import contextlib
+import os
 import statistics
 import tempfile
 from collections.abc import Iterator
@@ -10,13 +11,15 @@ from pathlib import Path
 import h2load
 import pgbench
 import stand_in_nodes
-from figure import Effort, Figure, alternate
+from figure import Effort, Figure, alternate, cpu_seconds
 from gateway import CONNECTIONS
 from support import Namespace, Stack, wait_until
 from support.authority import Authority
 
 NODES = 200
 SUSPENDED = 100_000
+BURST = 1500
+TARGET = 0.2  # creates for each of pgbench's commits
 LISTINGS = {
     "list a page": "/v1/sandboxes",
     "list by a rare state": "/v1/sandboxes?state=paused",
@@ -68,8 +71,8 @@ def times_among(
 
 
 @contextlib.contextmanager
-def cluster(folder: Path) -> Iterator[Stack]:
-    """In a namespace, which the calling thread is inside meanwhile."""
+def cluster(folder: Path) -> Iterator[tuple[Stack, int]]:
+    """With the stand-ins' pid. The calling thread is inside their namespace meanwhile."""
     authority = Authority(folder)
     settings = {
         "BERTH_ROLE": "control",
@@ -82,23 +85,49 @@ def cluster(folder: Path) -> Iterator[Stack]:
         Namespace() as netns,
         netns.entered(),
         Stack(settings) as stack,
-        stand_in_nodes.joined(stack, authority, NODES),
+        stand_in_nodes.joined(stack, authority, NODES) as stand_ins,
     ):
         stack.http.post("/v1/sandboxes", {})
         stack.psql("UPDATE berth_api.nodes SET inspect_at = now()")
         holders = "SELECT count(*) FROM berth_api.cached_snapshots, berth_api.pools"
         holders += " WHERE snapshot_id = base_id"
         wait_until(lambda: stack.psql(holders) == [[str(NODES)]], "every node to have the base")
-        yield stack
+        yield stack, stand_ins
+
+
+def beside_pgbench(stack: Stack, stand_ins: int, body: Path, effort: Effort) -> Iterator[Figure]:
+    count, rounds = effort.size(BURST), effort.rounds(3)
+    spent_us = []
+
+    def burst() -> float:
+        before = cpu_seconds(stand_ins)
+        creates = rate(stack, "/v1/sandboxes", count, CONNECTIONS, "-d", body)
+        spent_us.append((cpu_seconds(stand_ins) - before) * 1e6 / count)
+        return creates
+
+    commit = partial(pgbench.commits_a_second, stack, CONNECTIONS, effort)
+    singly = partial(pgbench.commits_a_second, stack, 1, effort)
+    ours, theirs, alone = map(statistics.median, alternate(rounds, burst, commit, singly))
+    ((used,),) = stack.psql("SELECT count(DISTINCT node_id) FROM berth_api.machines")
+    assert int(used) > 0.9 * NODES
+    name = f"creates by one api across {NODES} nodes"
+    yield Figure(name, "/s", ours, theirs, "pgbench's commits", TARGET, at_least=True)
+    yield Figure(f"{name}, beside one connection", "/s", ours, alone, "pgbench's commits", None)
+
+    allowed_us = len(os.sched_getaffinity(0)) * 1e6 / (TARGET * theirs)
+    allowed = allowed_us, "all that the target leaves a create"
+    name = "the stand-in nodes' CPU time for a create"
+    yield Figure(name, "µs", statistics.median(spent_us), *allowed, None)
 
 
 def measure(effort: Effort) -> Iterator[Figure]:
-    with tempfile.TemporaryDirectory() as scratch, cluster(folder := Path(scratch)) as stack:
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        cluster(folder := Path(scratch)) as (stack, stand_ins),
+    ):
         body = folder / "create.json"
         body.write_text("{}")
-
-        burst = partial(rate, stack, "/v1/sandboxes", effort.size(1500), CONNECTIONS, "-d", body)
-        burst()
+        rate(stack, "/v1/sandboxes", effort.size(BURST), CONNECTIONS, "-d", body)
 
         most = effort.size(SUSPENDED)
         few = times_among(stack, 1, most // 10, body, effort)
@@ -106,11 +135,4 @@ def measure(effort: Effort) -> Iterator[Figure]:
         for name, time in many.items():
             baseline = few[name], f"with {most // 10:,}"
             yield Figure(f"{name}, {most:,} suspended", "ms", time, *baseline, 1.5)
-
-        commit = partial(pgbench.commits_a_second, stack, CONNECTIONS, effort)
-        rates = alternate(effort.rounds(3), burst, commit)
-        ours, theirs = map(statistics.median, rates)
-        ((used,),) = stack.psql("SELECT count(DISTINCT node_id) FROM berth_api.machines")
-        assert int(used) > 0.9 * NODES
-        name = f"creates by one api across {NODES} nodes"
-        yield Figure(name, "/s", ours, theirs, "pgbench's commits", 0.2, at_least=True)
+        yield from beside_pgbench(stack, stand_ins, body, effort)

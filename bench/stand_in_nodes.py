@@ -53,8 +53,8 @@ def beat(nodes: list[tuple[Any, Any]], stopping: threading.Event) -> None:
 
 
 @contextlib.contextmanager
-def joined(stack: Stack, authority: Authority, count: int) -> Iterator[None]:
-    """Call it inside the stack's namespace."""
+def joined(stack: Stack, authority: Authority, count: int) -> Iterator[int]:
+    """Yields the pid that serves them. Call it inside the stack's namespace."""
     with contextlib.ExitStack() as held:
         argv = [program(), stack.run_dir / "n", str(FIRST_PORT), str(count)]
         settings = stack.environment({"BERTH_TLS_DIR": certificate_for_all(authority)})
@@ -85,4 +85,4 @@ def joined(stack: Stack, authority: Authority, count: int) -> Iterator[None]:
             return sum(node["ready"] for node in listed) == count
 
         wait_until(ready, "the stand-ins to join", timeout=600)
-        yield
+        yield server.pid
