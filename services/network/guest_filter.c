@@ -35,27 +35,38 @@ static void match_egress(struct nft *nft)
     match_guest(nft, GUESTNET_EGRESS_TAP, GUESTNET_EGRESS_GUEST_IP);
 }
 
+/* Compares the flags in `mask` with `wanted`. */
+static void match_tcp_flags(struct nft *nft, uint8_t mask, enum nft_cmp_ops op, uint8_t wanted)
+{
+    nft_load_payload(nft, NFT_PAYLOAD_TRANSPORT_HEADER, offsetof(struct tcphdr, th_flags),
+                     sizeof(mask));
+    nft_mask(nft, &mask, sizeof(mask));
+    nft_compare(nft, op, &wanted, sizeof(wanted));
+}
+
 /* The agent's side of a connection that the host opened: anything from its port but a bare SYN. */
 static void match_agent_reply(struct nft *nft)
 {
     const uint16_t port = htons(GUESTNET_AGENT_PORT);
-    const uint8_t flags = TH_SYN | TH_ACK, opening = TH_SYN;
     match_guest(nft, GUESTNET_CONTROL_TAP, GUESTNET_CONTROL_GUEST_IP);
     match_ip(nft, offsetof(struct iphdr, daddr), GUESTNET_CONTROL_HOST_IP);
     nft_match_protocol(nft, IPPROTO_TCP);
     nft_load_payload(nft, NFT_PAYLOAD_TRANSPORT_HEADER, offsetof(struct tcphdr, th_sport),
                      sizeof(port));
     nft_compare(nft, NFT_CMP_EQ, &port, sizeof(port));
-    nft_load_payload(nft, NFT_PAYLOAD_TRANSPORT_HEADER, offsetof(struct tcphdr, th_flags),
-                     sizeof(flags));
-    nft_mask(nft, &flags, sizeof(flags));
-    nft_compare(nft, NFT_CMP_NEQ, &opening, sizeof(opening));
+    match_tcp_flags(nft, TH_SYN | TH_ACK, NFT_CMP_NEQ, TH_SYN);
 }
 
 static void add_steering(struct nft *nft)
 {
     nft_chain(nft, "prerouting", NF_INET_PRE_ROUTING, NF_DROP);
     match_agent_reply(nft);
+    nft_end_with_verdict(nft, NF_ACCEPT);
+
+    /* Data finds its connection by itself, and unless it is diverted, that connection's route. */
+    match_egress(nft);
+    nft_match_protocol(nft, IPPROTO_TCP);
+    match_tcp_flags(nft, TH_SYN | TH_PUSH, NFT_CMP_EQ, TH_PUSH);
     nft_end_with_verdict(nft, NF_ACCEPT);
 
     match_egress(nft);
