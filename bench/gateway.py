@@ -43,6 +43,15 @@ class Way:
         report = self.run("h2load", "--h1", *load, f"https://{NAME}:{self.port}{path}").out
         return h2load.requests_a_second(report, count)
 
+    def connect_ms(self, path: str) -> float:
+        """For every connection to be made and to carry its first request."""
+        return CONNECTIONS * 1000 / self.fetch(path, CONNECTIONS, CONNECTIONS)
+
+    def keep_alive(self, path: str, count: int) -> float:
+        """Requests a second after each connection's first, as pgbench leaves connecting out too."""
+        whole_ms = count * 1000 / self.fetch(path, count, CONNECTIONS)
+        return (count - CONNECTIONS) * 1000 / (whole_ms - self.connect_ms(path))
+
 
 def compare(
     name: str, unit: str, rounds: int, ways: tuple[Way, Way], trial: Callable[[Way], float]
@@ -56,16 +65,23 @@ def compare(
     yield Figure(f"{name}, CPU time of a round", "ms", ours, theirs, "nginx", None)
 
 
+def connecting(ways: tuple[Way, Way], rounds: int) -> Figure:
+    """nginx has its connections to the origin already, and the gateway opens one for each."""
+    times = alternate(rounds, *(partial(way.connect_ms, "/small") for way in ways))
+    ours, theirs = map(statistics.median, times)
+    return Figure(f"gateway, {CONNECTIONS} new connections", "ms", ours, theirs, "nginx", None)
+
+
 def injection(stack: Stack, client: StandIn, way: Way, effort: Effort) -> Figure:
     rounds, requests = effort.rounds(ROUNDS), effort.size(REQUESTS)
     stack.berth("secret", "set", "token", "--host", f"{NAME}:{ORIGIN_PORT}", *BEARER, input="value")
     client.allow(RULE, secrets=["token"])
     before = stack.http.get("/v1/audit:verify").json["records"]
-    inject = partial(way.fetch, "/guarded", requests, CONNECTIONS)
+    inject = partial(way.keep_alive, "/guarded", requests)
     commit = partial(pgbench.commits_a_second, stack, CONNECTIONS, effort)
     ours, theirs = map(statistics.median, alternate(rounds, inject, commit))
     recorded = stack.http.get("/v1/audit:verify").json["records"] - before
-    assert recorded == requests * (rounds + 1), recorded
+    assert recorded == (requests + CONNECTIONS) * (rounds + 1), recorded
     name = "gateway requests with a secret and its audit record"
     return Figure(name, "/s", ours, theirs, "pgbench's commits", 1, at_least=True)
 
@@ -108,9 +124,10 @@ def measure(effort: Effort) -> Iterator[Figure]:
             return way.fetch("/bulk", 1, 1) * bulk_mib
 
         def small(way: Way) -> float:
-            return way.fetch("/small", effort.size(REQUESTS), CONNECTIONS)
+            return way.keep_alive("/small", effort.size(REQUESTS))
 
         yield from compare("gateway throughput", "MiB/s", rounds, ways, bulk)
-        yield from compare("gateway keep-alive requests", "/s", rounds, ways, small)
+        yield from compare("gateway keep-alive requests", "/s", 3 * rounds, ways, small)
+        yield connecting(ways, rounds)
         yield injection(stack, client, gateway, effort)
         yield idle_memory(stack, client, folder)
