@@ -1,5 +1,6 @@
 """Many sandboxes on one node: how fast they come, and what they cost while idle."""
 
+import statistics
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -10,10 +11,11 @@ from pathlib import Path
 import user
 from bare import BareRestore
 from figure import Effort, Figure, cpu_seconds, number, timed
-from support import SERVICES, Stack
+from support import SERVICES, Stack, wait_until
 from support.leaks import keepers_children
 
 BURST = 50
+ROUNDS = 3
 SPARE_MIB = 5
 SETTLE_SECONDS = 3
 
@@ -60,6 +62,23 @@ def burst(stack: Stack, count: int) -> tuple[list[object], float]:
     return at_once([one] * count)
 
 
+def bursts(stack: Stack, count: int, effort: Effort) -> tuple[Figure, float]:
+    """Also gives a bare VMM's memory. The two take turns, each on an empty node."""
+    ours, bare = [], []
+    for _ in range(1 if effort.quick else ROUNDS):
+        bare.append(bare_burst(stack, count, effort))
+        time.sleep(effort.size(SETTLE_SECONDS))
+        sandboxes, rate = burst(stack, count)
+        ours.append(rate)
+        for sandbox in sandboxes:
+            user.delete(stack, str(sandbox))
+        wait_until(lambda: not keepers_children(stack), "the VMs to end")
+        time.sleep(effort.size(SETTLE_SECONDS))
+    bare_rate, bare_mib = map(statistics.median, zip(*bare, strict=True))
+    name, rate = f"a burst of {count} creates", statistics.median(ours)
+    return Figure(name, "/s", rate, bare_rate, "bare restores", 0.8, at_least=True), bare_mib
+
+
 def list_times(stack: Stack) -> list[float]:
     with user.Session(stack) as session:
         return [timed(partial(session.get, "/v1/sandboxes?page_size=5")) for _ in range(3000)]
@@ -79,13 +98,10 @@ def idle_cost(stack: Stack, sandboxes: list[object], effort: Effort) -> Figure:
 def measure(effort: Effort) -> Iterator[Figure]:
     count = effort.size(BURST)
     with Stack({"BERTH_WARM_POOL": 0, "BERTH_FAULT_DIR": None}) as stack:
-        bare_rate, bare_mib = bare_burst(stack, count, effort)
-        time.sleep(effort.size(SETTLE_SECONDS))
+        figure, bare_mib = bursts(stack, count, effort)
+        yield figure
         before = stack_mib(stack)
-        sandboxes, rate = burst(stack, count)
-        yield Figure(
-            f"a burst of {count} creates", "/s", rate, bare_rate, "bare restores", 0.8, True
-        )
+        sandboxes = burst(stack, count)[0]
         time.sleep(effort.size(SETTLE_SECONDS))
         each = (stack_mib(stack) - before) / count
         limit = f"the bare VMM's and {SPARE_MIB} MiB"
