@@ -15,10 +15,10 @@
 #define CODE_LEAST (64 * MIB)
 #define CODE_MOST (512 * MIB)
 
-/* A panic reboots at once, which ends QEMU. Huge pages would make a few changed bytes into 2 MiB of
- * snapshot. */
+/* A panic reboots at once, which ends QEMU, and even an early one says why. Huge pages would make a
+ * few changed bytes into 2 MiB of snapshot. */
 #define KERNEL_ARGUMENTS                                                                           \
-    "console=ttyS0 quiet panic=-1 reboot=t pci=off i8042.nokbd i8042.noaux "                       \
+    "console=ttyS0 quiet earlyprintk=ttyS0 panic=-1 reboot=t pci=off i8042.nokbd i8042.noaux "     \
     "transparent_hugepage=madvise"
 /* Calibrating the TSC under emulation can hang, and the defences cost time and protect nothing. */
 #define EMULATED_KERNEL_ARGUMENTS                                                                  \
