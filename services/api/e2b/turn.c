@@ -17,7 +17,7 @@ static int try_taking(const struct e2b_turn *turn, struct error *err)
                       "INSERT INTO e2b_turns AS held VALUES ($1, $2, $3) ON CONFLICT (sandbox_id)"
                       " DO UPDATE SET ticket = $2, owner = $3, taken_at = now()"
                       " WHERE held.taken_at < now() - interval '10 minutes'"
-                      " OR pg_try_advisory_xact_lock(held.owner)",
+                      " OR pg_try_advisory_xact_lock_shared(held.owner)",
                       DB_ARGS(DB_TEXT(turn->sandbox_id), DB_TEXT(turn->ticket),
                               DB_INT(presence_owner(turn->api->presence))),
                       err);

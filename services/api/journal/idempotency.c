@@ -128,7 +128,7 @@ int idempotency_begin(struct rpc_call *call, const ProtobufCMessage *request,
     int claimed = db_execute(api->db,
                              "UPDATE idempotency_keys SET owner = $2"
                              " WHERE token = $1 AND reply IS NULL"
-                             " AND (owner IS NULL OR pg_try_advisory_xact_lock(owner))",
+                             " AND (owner IS NULL OR pg_try_advisory_xact_lock_shared(owner))",
                              DB_ARGS(DB_TEXT(token), DB_INT(presence_owner(api->presence))), err);
     if (claimed != 0)
         return claimed < 0 ? -1 : 0;

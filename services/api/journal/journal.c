@@ -354,7 +354,8 @@ int journal_recover(struct api *api, struct error *err)
     struct db_rows rows;
     if (db_query(api->db,
                  "SELECT id, kind FROM operations"
-                 " WHERE state = 'running' AND (owner = $1 OR pg_try_advisory_xact_lock(owner))",
+                 " WHERE state = 'running'"
+                 " AND (owner = $1 OR pg_try_advisory_xact_lock_shared(owner))",
                  DB_ARGS(DB_INT(presence_owner(api->presence))), &arena, &rows, err) < 0)
         return -1;
     for (int row = 0; row < rows.count; row++) {

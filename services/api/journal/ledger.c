@@ -108,7 +108,7 @@ int ledger_adopt(struct operation *operation, struct error *err)
     struct db_rows rows;
     if (db_query(api->db,
                  "UPDATE operations SET owner = $2 WHERE id = $1 AND state = 'running'"
-                 " AND (owner = $2 OR pg_try_advisory_xact_lock(owner))"
+                 " AND (owner = $2 OR pg_try_advisory_xact_lock_shared(owner))"
                  " RETURNING project_id, sandbox_id, cause, request, attempts_left",
                  DB_ARGS(DB_TEXT(operation->id), DB_INT(presence_owner(api->presence))),
                  &operation->arena, &rows, err) < 0)

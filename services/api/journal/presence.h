@@ -8,7 +8,8 @@ struct db;
 
 /* Shows other replicas that this one lives, by holding a PostgreSQL advisory lock on a random
  * number. The lock goes the moment the process does, so its work is taken over with no timeout to
- * wait for: `pg_try_advisory_xact_lock(owner)` is true for a replica that is gone. */
+ * wait for: `pg_try_advisory_xact_lock_shared(owner)` is true for a replica that is gone. It is
+ * shared so that one who asks does not pass for the owner with another. */
 struct presence;
 
 int presence_new(struct db *db, struct presence **out, struct error *err);

@@ -67,6 +67,20 @@ def eight_snapshots(stack, model, node, kind):
             )
 
 
+@pytest.mark.parametrize(("lock", "status"), [("lock", 409), ("lock_shared", 200)])
+def test_one_who_asks_after_a_dead_replica_does_not_pass_for_it(stack, lock, status):
+    """A replica holds its lock alone, and those that ask whether it lives share it."""
+    call = {"headers": {"Idempotency-Key": lock}}
+    stack.http.post("/v1/nodes/local:undrain", {}, **call)
+    sql(stack, f"UPDATE idempotency_keys SET reply = NULL, owner = {OWNER + status}")
+    psql = [*stack.postgres_tool("psql"), "-XqAt"]
+    with subprocess.Popen(psql, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
+        other.stdin.write(f"SELECT pg_try_advisory_{lock}({OWNER + status});\n".encode())
+        other.stdin.flush()
+        assert other.stdout.readline() == b"t\n"
+        stack.http.post("/v1/nodes/local:undrain", {}, expect=status, **call)
+
+
 def test_one_node_s_snapshots_do_not_hold_up_another_s(stack, sandbox):
     with eight_snapshots(stack, sandbox, "elsewhere", "rolling"):
         stack.berth("set", sandbox, "--idle", "1s")
