@@ -66,9 +66,8 @@ int ledger_enter(struct operation *operation, struct rpc_call *call, int64_t dea
 
 int ledger_fail(struct operation *operation, const struct error *cause, struct error *err)
 {
-    struct api *api = operation->api;
-    return db_execute(api->db, "SELECT finish_operation($1, $2, $3, $4, NULL)",
-                      DB_ARGS(DB_TEXT(operation->id), DB_INT(presence_owner(api->presence)),
+    return db_execute(operation->api->db, "SELECT finish_operation($1, $2, $3, $4, NULL)",
+                      DB_ARGS(DB_TEXT(operation->id), DB_INT(operation_owner(operation)),
                               DB_INT(cause->kind), DB_TEXT(cause->message)),
                       err);
 }
@@ -104,13 +103,12 @@ int ledger_read_outcome(struct operation *operation, struct error *outcome, stru
 
 int ledger_adopt(struct operation *operation, struct error *err)
 {
-    struct api *api = operation->api;
     struct db_rows rows;
-    if (db_query(api->db,
+    if (db_query(operation->api->db,
                  "UPDATE operations SET owner = $2 WHERE id = $1 AND state = 'running'"
                  " AND (owner = $2 OR pg_try_advisory_xact_lock_shared(owner))"
                  " RETURNING project_id, sandbox_id, cause, request, attempts_left",
-                 DB_ARGS(DB_TEXT(operation->id), DB_INT(presence_owner(api->presence))),
+                 DB_ARGS(DB_TEXT(operation->id), DB_INT(operation_owner(operation))),
                  &operation->arena, &rows, err) < 0)
         return -1;
     if (rows.count == 0)
