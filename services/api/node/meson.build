@@ -6,6 +6,7 @@ api_sources += files(
   'directory.c',
   'drain.c',
   'failover.c',
+  'handover.c',
   'inspector.c',
   'local.c',
   'machine.c',

@@ -1,6 +1,8 @@
 #include "services/api/node/reaper.h"
 
+#include "berth/v1/vm.pb-c.h"
 #include "lib/db/db.h"
+#include "lib/log/log.h"
 #include "lib/sys/cleanup.h"
 #include "services/api/api.h"
 #include "services/api/node/machine.h"
@@ -8,6 +10,7 @@
 #include "services/api/parallel.h"
 
 #define REAP_WIDTH 8
+#define DISCARD_TIMEOUT_MS 10000
 
 // clang-format off
 #define SELECT_MACHINES \
@@ -96,5 +99,30 @@ int reaper_stop_remains(const struct api *api, const char *sandbox_id, struct er
             return error_wrap(err, "sandbox %s may still run on node \"%s\"", sandbox_id,
                               machine.node_id);
     }
+    return 0;
+}
+
+int reaper_discard(const struct operation *operation, const struct machine *machine,
+                   struct error *err)
+{
+    /* The row goes first, since a replica that has taken over may have put this VM to use. */
+    if (db_execute(operation->api->db,
+                   "WITH freed AS (UPDATE sandboxes SET machine_id = NULL, node_id = NULL"
+                   " WHERE machine_id = $1)"
+                   " UPDATE machines SET state = 'doomed', operation_id = own_operation($2, $3)"
+                   " WHERE id = $1",
+                   DB_ARGS(DB_TEXT(machine->id), DB_TEXT(operation->id),
+                           DB_INT(operation_owner(operation))),
+                   err) < 0)
+        return -1;
+
+    Berth__V1__VmRef request = BERTH__V1__VM_REF__INIT;
+    request.vm_id = (char *)machine->id;
+    const struct rpc_options options = {.timeout_ms = DISCARD_TIMEOUT_MS};
+    struct rpc_stub stub;
+    struct error failure;
+    if (node_stub(operation->api, machine->node_id, NODE_VM, &stub, &failure) < 0 ||
+        rpc_unary(stub, "Destroy", &request.base, &options, NULL, NULL, &failure) < 0)
+        log_warn("machine %s is left to the reaper: %s", machine->id, failure.message);
     return 0;
 }

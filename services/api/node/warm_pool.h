@@ -13,16 +13,6 @@ int warm_pool_new(struct warm_pool **out, struct error *err);
 /* Accepts NULL. */
 void warm_pool_free(struct warm_pool *pool);
 
-/* Takes a machine of the plan's base and makes it the sandbox's, as machine_launch() would have.
- * Returns 1, or 0 if there is none to be had. */
-int warm_pool_claim(const struct operation *operation, const struct machine_plan *plan,
-                    struct machine *out, struct error *err);
-
-/* Gives a machine from a pool the plan's identity and policy. `grown_bytes` is its disk's new size,
- * or zero. Returns false, and logs why, if it is of no use, as when it died while it waited. */
-bool warm_pool_assign(const struct api *api, const struct machine_plan *plan,
-                      const struct machine *machine, uint64_t grown_bytes);
-
 void warm_pool_refill_soon(const struct api *api);
 
 /* Notes that a base was used, which gives it a pool for the next hour. Returns 1 if it had none,

@@ -3,6 +3,7 @@
 #include "lib/text/text.h"
 #include "services/api/api.h"
 #include "services/api/node/base.h"
+#include "services/api/node/handover.h"
 #include "services/api/node/warm_pool.h"
 #include "services/api/sandbox/admission.h"
 #include "services/api/sandbox/assignment.h"
@@ -66,11 +67,14 @@ static int create_from_base(struct operation *operation, const struct sandbox *s
     struct machine_plan plan;
     if (assignment_plan(operation->api, sandbox, base_id, &operation->arena, &plan, err) < 0)
         return -1;
-    if (*sandbox->machine.id && warm_pool_assign(operation->api, &plan, &sandbox->machine, 0))
+    int kept = *sandbox->machine.id ? handover_finish(operation, &plan, &sandbox->machine, err) : 0;
+    if (kept < 0)
+        return -1;
+    if (kept)
         return commit_from_base(operation, base_id, NULL, CREATE_REASON_POOLED, err);
 
     struct machine machine;
-    int warm = warm_pool_claim(operation, &plan, &machine, err);
+    int warm = handover_claim(operation, &plan, &machine, err);
     if (warm < 0 || (!warm && machine_launch(operation, &plan, &machine, err) < 0))
         return -1;
     const char *restored = *sandbox->snapshot_id

@@ -24,4 +24,4 @@ def sandboxes(cluster, owners):
     cluster.await_nodes("up")
     with Sandboxes(cluster) as made:
         yield made
-    assert owners.doubled() == set()
+    assert owners.take_doubled() == set()

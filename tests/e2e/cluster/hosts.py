@@ -6,6 +6,7 @@ A fifth namespace has the switch, S3, the load balancer and the clients. It has 
 import contextlib
 import json
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from urllib.parse import quote
@@ -159,7 +160,8 @@ class Owners:
     def __init__(self, cluster):
         self.cluster = cluster
         cluster.psql(
-            """CREATE TABLE public.owners (machine text, sandbox text);
+            """CREATE TABLE public.owners
+                   (machine text, sandbox text, since timestamptz DEFAULT clock_timestamp());
                GRANT ALL ON public.owners TO PUBLIC; GRANT USAGE ON SCHEMA public TO PUBLIC;
                CREATE FUNCTION public.note_owner() RETURNS trigger LANGUAGE plpgsql AS
                'BEGIN INSERT INTO public.owners VALUES (NEW.id, NEW.sandbox_id); RETURN NULL; END';
@@ -170,7 +172,7 @@ class Owners:
             Grpc(f"unix://{node.run_dir}/vm/grpc.sock") for node in cluster.nodes.values()
         ]
         self.services = [client.VmService for client in self.clients]
-        self.together = set()
+        self.together = {}  # when each pair of machines was last seen running
         self.stopping = threading.Event()
         self.thread = threading.Thread(target=self.watch)
         self.thread.start()
@@ -183,12 +185,26 @@ class Owners:
 
     def watch(self):
         while not self.stopping.wait(0.2):
-            before, second, after = self.running(0), self.running(1), self.running(0)
-            self.together |= {(a, b) for a in before & after for b in second}
+            before = self.running(0)
+            now = time.time()
+            second, after = self.running(1), self.running(0)
+            self.together.update({(a, b): now for a in before & after for b in second})
 
-    def doubled(self):
-        owner = dict(self.cluster.psql("SELECT * FROM public.owners WHERE sandbox IS NOT NULL"))
-        return {owner[a] for a, b in list(self.together) if a in owner and owner[a] == owner.get(b)}
+    def take_doubled(self):
+        """Since the last call. Time that a VM spent in a pool does not count."""
+        seen, self.together = self.together, {}
+        rows = self.cluster.psql(
+            """SELECT machine, sandbox, extract(epoch FROM min(since)) FROM public.owners
+               WHERE sandbox IS NOT NULL GROUP BY 1, 2"""
+        )
+        given = {machine: (sandbox, float(since)) for machine, sandbox, since in rows}
+
+        def owner(machine, when):
+            sandbox, since = given.get(machine, (None, 0))
+            return sandbox if since < when else None
+
+        pairs = {(owner(a, when), owner(b, when)) for (a, b), when in seen.copy().items()}
+        return {first for first, second in pairs if first and first == second}
 
     def close(self):
         self.stopping.set()
