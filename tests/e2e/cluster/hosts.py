@@ -132,6 +132,18 @@ class Cluster(Client):
         return {vm.vm_id: vm for vm in listed.vms}
 
     @contextlib.contextmanager
+    def faults(self, name, action):
+        """For a step that either replica may take."""
+        with contextlib.ExitStack() as held:
+            yield [held.enter_context(host.fault(name, action)) for host in self.controls]
+
+    def disown(self, kind):
+        """Gives running operations a lock that no api holds, as after a lost connection."""
+        self.psql(
+            f"UPDATE berth_api.operations SET owner = 1 WHERE state = 'running' AND kind = '{kind}'"
+        )
+
+    @contextlib.contextmanager
     def cut_off(self, name):
         """Its packets vanish, with nothing to tell either side."""
         self.netns.run("ip", "link", "set", name, "nomaster")

@@ -27,12 +27,6 @@ class Move:
         path = f"/v1/nodes/{self.source}:drain"
         return self.pool.submit(self.replica.http.post, path, {}, expect=None)
 
-    @contextlib.contextmanager
-    def faults(self, name, action):
-        """For a step that either replica may take."""
-        with contextlib.ExitStack() as held:
-            yield [held.enter_context(host.fault(name, action)) for host in self.cluster.controls]
-
     def assert_arrived(self):
         shown = self.sandbox.show()
         assert (shown["state"], shown["node_id"]) == ("running", self.cluster.other(self.source))
@@ -62,7 +56,7 @@ def test_a_suspend_between_the_halves_of_a_move_is_not_undone(cluster, move):
 @pytest.mark.parametrize("step", ["evacuate.committed", "move.started"])
 def test_a_move_outlives_its_api(cluster, move, step):
     pids = [host.pid("api") for host in cluster.controls]
-    with move.faults(f"api.{step}", "kill") as faults:
+    with cluster.faults(f"api.{step}", "kill") as faults:
         with contextlib.suppress(OSError, HTTPException):
             move.start().result()
         wait_until(lambda: any(fault.reached for fault in faults), "an api to die")
@@ -79,7 +73,7 @@ def test_a_move_keeps_its_share_of_a_quota_and_is_not_refused_by_one(cluster, mo
     try:
         with (
             move.replica.fault("api.evacuate.committed", "hold") as stored,
-            move.faults("api.move.journalled", "hold"),
+            cluster.faults("api.move.journalled", "hold"),
         ):
             drain = move.start()
             stored.wait()
@@ -117,7 +111,7 @@ def test_an_undrain_ends_a_drain_and_leaves_the_sandbox_running(cluster, move):
 
 def test_a_node_that_is_told_to_insist_tries_a_failed_drain_again(cluster, move):
     settings = {"BERTH_API_GRPC": f"{HUB}:7071", "BERTH_DRAIN_RETRY_TIME": "30m"}
-    with move.faults("api.evacuate.journalled", "fail"):
+    with cluster.faults("api.evacuate.journalled", "fail"):
         said = cluster.nodes[move.source].run(BIN / "berth-vm", "--drain", env=settings).err
     assert "it will be tried again" in said
     move.assert_arrived()

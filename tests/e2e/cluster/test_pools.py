@@ -50,9 +50,7 @@ def test_the_first_vm_ends_before_another_takes_its_place(
     cluster, sandboxes, held, polled, api_dies
 ):
     create = Create(cluster, sandboxes, held, polled)
-    commits = [
-        held.enter_context(host.fault("api.create.committing", "hold")) for host in cluster.controls
-    ]
+    commits = held.enter_context(cluster.faults("api.create.committing", "hold"))
     if api_dies:
         pid = create.replica.kill("api", wait=False)
         held.callback(create.replica.wait_restarted, "api", pid)
@@ -78,10 +76,7 @@ def test_a_first_vm_that_cannot_be_ended_is_left_to_the_reaper(cluster, sandboxe
 def test_a_replica_that_has_lost_its_create_leaves_the_vm_alone(cluster, sandboxes, held):
     create = Create(cluster, sandboxes, held)
     sandbox, late = create.sandbox, create.replica
-    # No api holds this lock, as after the replica's connection was lost.
-    cluster.psql(
-        "UPDATE berth_api.operations SET owner = 1 WHERE state = 'running' AND kind = 'create'"
-    )
+    cluster.disown("create")
     sandbox.sh("echo held >/dev/shm/note")
     create.go_on_failing("NetworkService.SetPolicy")
     wait_until(lambda: f"create {sandbox.id} failed" in late.log("api"), "it to give up")

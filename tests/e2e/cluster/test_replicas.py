@@ -141,14 +141,11 @@ def test_a_replica_that_has_lost_its_operation_starts_no_vm(cluster, sandboxes, 
     late = cluster.controls[0]
     headers = {"Idempotency-Key": secrets.token_hex(8)}
     with ThreadPoolExecutor(1) as pool, contextlib.ExitStack() as held:
-        holds = [held.enter_context(host.fault(point, "hold")) for host in cluster.controls]
+        holds = held.enter_context(cluster.faults(point, "hold"))
         call = pool.submit(late.http.request, "POST", f"{sandbox.path}:wake", headers=headers)
         (frozen,) = wait_until(lambda: [hold for hold in holds if hold.reached], point)
         holds[1 - holds.index(frozen)].release()
-        # No api holds this lock, as after the replica's connection was lost.
-        cluster.psql(
-            "UPDATE berth_api.operations SET owner = 1 WHERE state = 'running' AND kind = 'wake'"
-        )
+        cluster.disown("wake")
         wait_until(lambda: sandbox.show()["state"] == "running", "the other replica to wake it")
         wait_until(lambda: len(machines()) == 1, "the first machine to go")
         kept = machines()
